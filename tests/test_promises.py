@@ -3,12 +3,23 @@
 import importlib
 import inspect
 import json
+import pickle
 from pathlib import Path
 
 import pytest
 from logs import ECC
 
-from failclass import Decision, Failure, Findings, Policy, _cli, _termination, classify, load_policy
+from failclass import (
+    Decision,
+    Failure,
+    Findings,
+    History,
+    Policy,
+    _cli,
+    _termination,
+    classify,
+    load_policy,
+)
 from failclass._catalog import catalog
 from failclass.files import read_error_files, read_history
 
@@ -78,3 +89,25 @@ def test_a_stored_error_file_opens():
 def test_a_stored_termination_message_opens():
     sources = _termination.unpack((STORED / "termination.json").read_text())
     assert classify(sources).rule == "hardware.ecc"
+
+
+def unpickled(name):
+    return pickle.loads((STORED / "pickles" / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("kind", [Decision, Failure, Findings, History, Policy])
+def test_a_released_pickle_opens_whole(kind):
+    name = kind.__name__.lower()
+    expected = kind.from_dict(json.loads((STORED / f"{name}.json").read_text()))
+    value = unpickled(name)
+    assert (value, hash(value), value.to_dict()) == (expected, hash(expected), expected.to_dict())
+
+
+def test_released_pickles_still_work():
+    others = unpickled("others")
+    assert classify(others["exception"]).category == "storage"
+    assert others["error"].faults == ("max_failures: expected a whole number",)
+    assert "network.peer-lost" in others["alternatives"].explain()
+    policy = Policy(rules=[others["shipped_rule"]], catalog=False)
+    assert classify(Failure(log=ECC), policy).rule == "hardware.ecc"
+    assert classify(Failure(), unpickled("policy"), unpickled("history")).history.attempts > 1
