@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from logs import BUG, ECC, HANG, OOM, traceback
+from samples import BUG, ECC, HANG, OOM, traceback
 
 from failclass import Failure, Policy, classify, load_patterns, load_policy
 from failclass.files import read_error_files

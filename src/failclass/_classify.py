@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
-from ._blame import blame
-from ._decide import Run, decide, probe_again
+from ._cause.blame import blame
 from ._decision import Decision
 from ._failure import Failure, whole
 from ._history import History
-from ._patterns import Guard
+from ._limits import Run, decide, probe_again
+from ._matching.rulebook import Rulebook, Tier
+from ._matching.scanner import Scan, checked_policy
+from ._matching.timeouts import Guard
 from ._policy import Policy, book_of
-from ._rulebook import Rulebook, Tier
-from ._scan import Scan, checked_policy
 from ._text import digest
 from ._values import Findings
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from ._history import History
-from ._plain import Portable
+from ._storage import Portable
 from ._values import Category, Evidence, Verdict
 
 

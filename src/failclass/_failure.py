@@ -11,8 +11,8 @@ from typing import SupportsIndex
 
 import attrs
 
-from ._plain import Portable
 from ._snapshot import Link, snapshot
+from ._storage import Portable
 
 PHASES = ("run", "restore", "probe")
 

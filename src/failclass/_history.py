@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from ._plain import Portable
+from ._storage import Portable
 from ._values import Category, Verdict
 
 _REQUIRED = {"required": True}  # So that `{}` or another program's JSON is no fresh budget.

@@ -8,10 +8,9 @@ from typing import Any
 
 import attrs
 
-from ._catalog import catalog
-from ._plain import FORMAT, to_plain
+from ._config.catalog import catalog
+from ._matching.rulebook import Entry, Rulebook, rulebook
 from ._rule import Rule, rule_from_table, table_of_rule
-from ._rulebook import Entry, Rulebook, rulebook
 from ._schema import (
     Parser,
     PolicyError,
@@ -29,6 +28,7 @@ from ._schema import (
     within,
     wrong,
 )
+from ._storage import FORMAT, to_plain
 from ._values import Category, Verdict
 
 WAIVABLE_LAWS = ("noise_proof", "fair", "bounded", "careful")

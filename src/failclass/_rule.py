@@ -10,7 +10,7 @@ import attrs
 
 from . import _exit_codes
 from ._failure import PHASES, Failure
-from ._patterns import fault_of
+from ._matching.timeouts import fault_of
 from ._schema import (
     Parser,
     PolicyError,

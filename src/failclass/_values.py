@@ -6,7 +6,7 @@ import enum
 
 import attrs
 
-from ._plain import Portable
+from ._storage import Portable
 
 
 class _Word(str, enum.Enum):

@@ -19,8 +19,8 @@ import attrs
 
 from ._failure import Failure
 from ._history import History
+from ._matching.scanner import Scanner
 from ._policy import Policy
-from ._scan import Scanner
 from ._values import Findings
 
 __all__ = ["install_excepthook", "read_error_files", "read_history", "scan_file", "write_history"]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import attrs
 
-from .. import _termination
 from .._failure import Failure
 from .._text import clean
 from .._values import STATUS, Finding, Findings
+from . import _termination
 from ._kubernetes_objects import (
     CONDITION,
     CONTAINER,

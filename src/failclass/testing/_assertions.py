@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from .._classify import classify
 from .._failure import Failure
+from .._matching.scanner import checked_policy
 from .._policy import WAIVABLE_LAWS, Policy
-from .._scan import checked_policy
 from .._schema import PolicyError, many, one_of
 from .._values import Verdict
 from ._engine_laws import grounded, order_free, portable, repeatable, total

@@ -11,11 +11,11 @@ from typing import Any
 import attrs
 from hypothesis import strategies as st
 
-from .._catalog import catalog
+from .._config.catalog import catalog
 from .._failure import Failure
-from .._layout import layout_of
-from .._rows import Rows
-from .._timeline import TURN_CUES
+from .._logs.decoding import Rows
+from .._logs.line_syntax import layout_of
+from .._logs.timeline import TURN_CUES
 from .._values import Role
 from ._samples import examples, shipped
 

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 import attrs
 from hypothesis import strategies as st
 
-from .._blame import is_preemption
-from .._catalog import catalog
+from .._cause.blame import is_preemption
 from .._classify import classify
+from .._config.catalog import catalog
 from .._decision import Decision
 from .._failure import Failure
+from .._matching.rulebook import Tier
+from .._matching.scanner import Scanner
 from .._policy import Policy, book_of
 from .._rule import usual_verdict
-from .._rulebook import Tier
-from .._scan import Scanner
 from .._values import Category, Role, Verdict
 from ._live import printed, raised
 from ._noise import Noise, each_noise, noises, noisy

@@ -10,8 +10,8 @@ from typing import Any
 import attrs
 
 from .. import _exit_codes
-from .._catalog import catalog
-from .._check import as_failure
+from .._config.catalog import catalog
+from .._config.check import as_failure
 from .._failure import Failure
 from .._policy import Policy
 from .._rule import Rule, usual_verdict

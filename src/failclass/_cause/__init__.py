@@ -1,0 +1,1 @@
+"""`Findings` to one root cause. Start at `blame`."""

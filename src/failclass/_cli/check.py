@@ -1,0 +1,17 @@
+"""`failclass check`: run the rules' examples."""
+
+from __future__ import annotations
+
+import argparse
+
+from .._config.check import check_rules
+from .._policy import Policy
+from .._text import clean
+
+
+def check(options: argparse.Namespace, policy: Policy) -> int:
+    report = check_rules(policy)
+    for line in report.problems + [f"note: {note}" for note in report.notes]:
+        print(clean(line, 1000))
+    print(f"rules: {report.rules}, examples: {report.examples}, problems: {len(report.problems)}")
+    return 1 if report.problems else 0

@@ -1,0 +1,22 @@
+"""`failclass rules`: list the rules in force."""
+
+from __future__ import annotations
+
+import argparse
+import json
+
+from .._policy import Policy, book_of, verdict_of
+from .._rule import table_of_rule
+
+
+def list_rules(options: argparse.Namespace, policy: Policy) -> int:
+    entries = book_of(policy).entries
+    if options.json:
+        print(json.dumps([table_of_rule(entry.rule) for entry in entries], indent=2))
+        return 0
+    width = max((len(entry.rule.id) for entry in entries), default=0)
+    for entry in entries:
+        rule, tier = entry.rule, entry.tier.name.lower()
+        outcome = "" if tier == "harmless" else f"{rule.category:11} {verdict_of(entry, policy)}"
+        print(f"{rule.id:{width}} {tier:9} {outcome}".rstrip())
+    return 0

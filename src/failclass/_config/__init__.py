@@ -1,0 +1,1 @@
+"""Policy files, the shipped catalog, and `failclass check`."""

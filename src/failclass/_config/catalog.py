@@ -1,0 +1,49 @@
+"""The shipped rules, read once from the package, wherever and under whatever name it lies."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import zlib
+from typing import Any, NamedTuple
+
+from .._rule import Rule, ShippedRule
+
+if sys.version_info >= (3, 11):
+    import tomllib as toml
+else:
+    import tomli as toml
+
+__all__ = ["Catalog", "catalog", "toml"]
+
+
+class Catalog(NamedTuple):
+    topics: dict[str, tuple[Rule, ...]]
+    rules: tuple[Rule, ...]
+    bases: dict[str, list[str]]
+    checksum: int
+
+
+def _read(name: str) -> str:
+    # The module's own loader also reads from a zip, and `importlib.resources` is slow to import.
+    loader: Any = __spec__.loader
+    package = os.path.dirname(os.path.dirname(__file__))
+    data: bytes = loader.get_data(os.path.join(package, "rules", f"{name}.toml"))
+    return data.decode().replace("\r\n", "\n")
+
+
+@functools.cache
+def catalog() -> Catalog:
+    texts = {"index": _read("index")}
+    index = toml.loads(texts["index"])
+    topics = {}
+    for topic in index["topics"]:
+        texts[topic] = _read(topic)
+        topics[topic] = tuple(map(ShippedRule.from_table, toml.loads(texts[topic])["rule"]))
+    bases: dict[str, list[str]] = {}
+    for base, names in index["subclasses"].items():
+        for name in names:
+            bases.setdefault(name, []).append(base)
+    rules = tuple(rule for rules in topics.values() for rule in rules)
+    return Catalog(topics, rules, bases, zlib.crc32("".join(texts.values()).encode()))

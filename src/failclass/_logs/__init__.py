@@ -1,0 +1,1 @@
+"""Bytes to events: decoding, line syntax, tracebacks, progress, attempts, launchers' markers."""

@@ -1,0 +1,167 @@
+"""Turn a stream of raw bytes into blocks of short, plain rows.
+
+Blocks are cut at fixed offsets, so the rows never depend on how the input was chunked.
+"""
+
+from __future__ import annotations
+
+import codecs
+import itertools
+import json
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+
+from .._text import ESCAPE
+
+_BLOCK = 1 << 18
+_MAX_UNPACKED = 1 << 33
+_MAX_ROW = 4096
+_OVERLAP = 512
+_NOT_LINE_ENDS = bytes(set(range(256)) - set(b"\r\n"))
+_GZIP = b"\x1f\x8b\x08"
+_ESCAPE = ESCAPE.encode()
+_QUOTED_TRACEBACK = b"(most recent call last):\\n"
+_MESSAGE_KEYS = ("log", "message", "msg", "MESSAGE", "textPayload", "event")
+_TRACEBACK_KEYS = ("exc_info", "exception", "stack_trace", "traceback")
+_DETAIL_KEYS = ("error", "err", "reason", "cause", "detail", "details")
+_LEVEL_KEYS = ("level", "levelname", "severity")
+
+Block = tuple[list[bytes], Sequence[int]]
+"""Rows, and the number of the line that each is on."""
+
+
+class Rows:
+    """Undoes gzip, UTF-16, colours, JSON wrapping, odd line ends and very long lines."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self._raw = bytearray()
+        self._started = False
+        self._gzip: zlib._Decompress | None = None
+        self._unpacked = 0
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._rest = b""
+        self._continued = False
+        self._line = 0
+
+    def feed(self, chunk: str | bytes) -> Iterator[Block]:
+        for start in range(0, len(chunk), _BLOCK):
+            piece = chunk[start : start + _BLOCK]
+            self._raw += piece.encode(errors="replace") if isinstance(piece, str) else piece
+            while len(self._raw) >= _BLOCK:
+                raw = bytes(self._raw[:_BLOCK])
+                del self._raw[:_BLOCK]
+                for data in self._unpack(raw):
+                    yield self._split(self._decode(data), last=False)
+
+    def close(self) -> Iterator[Block]:
+        for data in self._unpack(bytes(self._raw)):
+            yield self._split(self._decode(data), last=not self._gzip)
+        if self._gzip:
+            if not self._gzip.eof and not self.warnings:
+                self.warnings.append("the gzip data is cut short; the rest of the log is unread")
+            yield self._split(b"", last=True)
+
+    def _unpack(self, raw: bytes) -> Iterator[bytes]:
+        if not self._started and raw.startswith(_GZIP):
+            self._gzip = zlib.decompressobj(wbits=31)
+        self._started = True
+        if not self._gzip:
+            yield raw
+            return
+        while raw and not self.warnings:
+            if self._gzip.eof:  # Appending to a .gz file adds a member.
+                self._gzip = zlib.decompressobj(wbits=31)
+            intact = self._gzip.copy()
+            try:
+                data = self._gzip.decompress(raw, _BLOCK)
+            except zlib.error:
+                self.warnings.append("the gzip data is damaged; the rest of the log is unread")
+                data = _salvage(intact, raw)
+            raw = self._gzip.unused_data if self._gzip.eof else self._gzip.unconsumed_tail
+            self._unpacked += len(data)
+            if self._unpacked > _MAX_UNPACKED:
+                self.warnings.append("the gzip data unpacks to over 8 GiB; the rest is unread")
+            yield data
+
+    def _decode(self, data: bytes) -> bytes:
+        if not self._line and not self._rest and not self._decoder:
+            if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                self._decoder = codecs.getincrementaldecoder("utf-16")(errors="replace")
+            data = data.removeprefix(codecs.BOM_UTF8)
+        return self._decoder.decode(data).encode() if self._decoder else data
+
+    def _split(self, data: bytes, last: bool) -> Block:
+        data, continued = self._rest + data, self._continued
+        if b"\0" in data:
+            data = data.replace(b"\0", b"")
+        end = len(data) if last else data.rfind(b"\n") + 1
+        if not end and len(data) < 4 * _BLOCK and not last:
+            self._rest = data
+            return [], ()
+        self._continued = not end
+        data, self._rest = (data[:end], data[end:]) if end else (data, data[-_OVERLAP:])
+        if b"\x1b" in data:
+            data = re.sub(_ESCAPE, b"", data)
+        rows, numbers = _number(data.removesuffix(b"\n"), self._line + (not continued))
+        self._line = numbers[-1]
+        wrapped = b"{" in data and (data.startswith(b'{"') or b'\n{"' in data)
+        quoted = b"\\" in data and _QUOTED_TRACEBACK in data
+        if not wrapped and not quoted and max(map(len, rows)) <= _MAX_ROW:
+            return rows, numbers
+        pieces = [
+            _pieces(row) if wrapped or quoted or len(row) > _MAX_ROW else [row] for row in rows
+        ]
+        repeated = map(itertools.repeat, numbers, map(len, pieces))
+        return list(itertools.chain(*pieces)), list(itertools.chain(*repeated))
+
+
+def _number(data: bytes, first: int) -> Block:
+    """Split into rows. A bare CR starts a row but, as in an editor, no new line."""
+    if b"\r" not in data:
+        rows = data.split(b"\n")
+        return rows, range(first, first + len(rows))
+    data = data.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n").rstrip(b"\r")
+    line_ends = map(b"\n"[0].__eq__, data.translate(None, _NOT_LINE_ENDS))
+    numbers = list(itertools.accumulate(line_ends, initial=first))
+    return data.replace(b"\r", b"\n").split(b"\n"), numbers
+
+
+def _salvage(unpacker: zlib._Decompress, raw: bytes) -> bytes:
+    """Unpack what comes before the damage, which one large call would lose."""
+    data = bytearray()
+    try:
+        for start in range(0, len(raw), 16):
+            data += unpacker.decompress(raw[start : start + 16])
+    except zlib.error:
+        pass
+    return bytes(data)
+
+
+def _pieces(row: bytes) -> list[bytes]:
+    if row.startswith(b'{"'):
+        row = _unwrap_json(row)
+    if _QUOTED_TRACEBACK in row:
+        row = row.replace(b"\\n", b"\n").replace(b'\\"', b'"').replace(b"\\'", b"'")
+    return [
+        part[start : start + _MAX_ROW]
+        for part in row.splitlines()
+        for start in range(0, max(len(part) - _OVERLAP, 1), _MAX_ROW - _OVERLAP)
+    ] or [b""]
+
+
+def _unwrap_json(row: bytes) -> bytes:
+    """Give the text of a container runtime's or a structured logger's record."""
+    try:
+        record = json.loads(row.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return row
+    texts = [record[key] for key in _MESSAGE_KEYS if isinstance(record.get(key), str)][:1]
+    if not texts:
+        return row
+    levels = [record[key].upper() for key in _LEVEL_KEYS if isinstance(record.get(key), str)]
+    details = [record[key] for key in _DETAIL_KEYS if isinstance(record.get(key), str)]
+    first = " ".join(levels[:1] + texts + details)
+    stacks = [record[key] for key in _TRACEBACK_KEYS if isinstance(record.get(key), str)]
+    return re.sub(_ESCAPE, b"", "\n".join([first, *stacks]).encode(errors="replace"))

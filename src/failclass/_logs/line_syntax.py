@@ -1,0 +1,253 @@
+"""The syntax of one log line: its prefixes, and what part of a traceback it is."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import re
+from typing import NamedTuple
+
+from .._text import lazy
+
+
+class Kind(enum.Enum):
+    TEXT = enum.auto()
+    BLANK = enum.auto()
+    SOURCE = enum.auto()  # A line of the program, quoted in a traceback or a warning.
+    START = enum.auto()
+    FRAME = enum.auto()
+    HEADER = enum.auto()  # `ValueError: ...`
+    REPORT = enum.auto()  # `Task failed: ValueError: ...`
+    TERMINATE = enum.auto()  # C++'s `terminate called after throwing ...`
+    CAUSE = enum.auto()
+    CONTEXT = enum.auto()
+    IGNORED = enum.auto()  # Announces a traceback that Python prints and then passes over.
+    THREAD = enum.auto()  # Announces the death of a thread or a task, but not of the process.
+    UNCAUGHT = enum.auto()  # Announces a traceback that a framework prints before it exits.
+
+
+class Layout(NamedTuple):
+    """Offsets into any line of the same form. `name` is an exception's type or a frame's file."""
+
+    form: bytes  # The line with every digit made a zero.
+    kind: Kind
+    body: int
+    indent: int
+    name: slice | None
+    tags: tuple[slice, ...]  # What tells one process from another, outermost first.
+    rank: slice | None
+    host: slice | None
+    logged: bool  # A logger wrote it: it has a level or a time.
+    error: bool
+    warning: bool
+    quiet: bool  # A warning, a notice, or word of a recovery.
+    recovers: bool
+
+
+# Lines with none of these words can only matter while a traceback is open.
+CUES = (
+    "error",
+    "exception",
+    "traceback",
+    "interrupt",
+    "systemexit",
+    'file "',
+    ".py in ",
+    ", in ",
+    "\u2502",
+    "cell in",
+    "terminate called",
+)
+
+_LEVEL = r"DEBUG|INFO|INF|NOTICE|WARN(?:ING)?|WRN|ERROR|ERR|CRITICAL|FATAL"
+_PREFIX = re.compile(
+    rf"""(?:
+      \ ?\[[Rr]ank:?\ ?(?P<rank>\d+)\]
+    | \[[\w.@-]{{1,99}},(?:mpirank:)?(?P<task>\d+)(?:,[\w.-]+)?\]<std(?:out|err)>  # mpirun
+    | \ ?\[[a-z_]+(?P<local>\d+)\](?=:)                                 # torchrun --tee
+    | (?:\ {{0,5}}|[a-z][\w-]{{0,62}}\.[\w.-]{{1,99}}\ )(?P<label>\d+):(?=\ |$)  # srun, PALS
+    | \ ?\((?P<actor>(?:[^()]|\(\)){{0,99}}(?:pid=\d+|raylet)[^()]{{0,60}})\)  # Ray, vLLM
+    | \[(?P<pod>pod/[^\]\s]+)\]                                         # kubectl --prefix
+    | (?P<time>
+        [IWEFD]\d{{4}}\ [\d:.]+\ +(?:\d+\ )?\S+:\d+\]                   # glog
+      | (?:[IWEFD]\ |[A-Z][a-z]{{2}}\ +)?\d[\d/-]{{0,9}}[T\ _]\d\d:\d\d:\d\d[\d.,]*
+        (?:Z|[+-]\d\d:?\d\d)?(?::\ [IWEF]\ \S+:\d+\])?
+      | \d\d:\d\d:\d\d[\d.,]* )
+    | (?<=:\d\d\ )[\w.-]{{1,63}}\ (?P<daemon>[\w.-]{{1,40}}\[\d+\])(?=:)     # syslog
+    | std(?:out|err)\ [FP]                                              # container runtimes
+    | (?:[a-z]+\ )?(?P<level>{_LEVEL}|[Ww]arning(?=:))\b(?::[\w.]+(?=:)|\ +(?=[|\[-]))?
+    | \ ?\[(?!Errno)(?:[^\[\]]|\[[^\[\]]{{0,60}}\]){{0,160}}\]
+    | (?P<service>[a-z][\w.-]{{0,62}})\ +\|(?=\ |$)                     # compose
+    | (?P<word>[a-z\d][a-z\d.@_-]{{0,62}})                              # pdsh, or a program's name
+      (?<![.i]error)(?<!\.timeout):(?=\ |$)
+    | -\ (?:[\w.]{{1,80}}(?:\ -|(?=\ \[))(?=\ ))? | -(?=\ )
+    | \ *[|+](?=\ |$)                                                   # exception groups
+    | [\w.:<>]{{1,80}}:\d+\ -+(?=\ )
+    | \[\d+m
+    ):?[\ \t]?""",
+    re.VERBOSE,
+)
+_RANK_GROUPS = ("rank", "task", "label", "local")
+_BAR_END = lazy(r"(?:it/s|s/it|B/s)[^\]]{0,300}\](?=\S)")
+_LEVELS = re.compile(rf"\b(?:{_LEVEL}|[Ww]arning|info|error)\b|(?<!\w)[IWEFD](?=\d{{3,4}} | \w)")
+_RECOVERY_CUES = ("try", "fall", "continuing", "skipp", "ignor", "proceeding", "disabled")
+_RECOVERY = lazy(
+    r"(?<!not )\b(?:retrying|will retry|retry in |trying again|falling back|fall(?:s|ing)? ?back to"
+    r"|continuing|skipping|ignoring|proceeding|will be (?:disabled|skipped|ignored))"
+)
+_KNOWN_TYPE = (
+    r"(?:[A-Za-z_][\w<>]{0,60}\.){0,9}_?(?:[A-Z]\w{0,60}?(?:Error(?:_\w{1,40})?|Exception)"
+    r"|Exception(?:Group)?|KeyboardInterrupt|SystemExit)(?:\([\w.]{1,60}\))?"
+)
+_HEADER = re.compile(
+    rf"(?:\^C)*({_KNOWN_TYPE}"
+    r"|[a-z][\w.]{0,99}\.(?:(?:errors?|exceptions)\.[A-Z]\w+|[a-z]*error|timeout)(?=: ))(?::|\s*$)"
+)
+_ANY_HEADER = lazy(r"((?:[A-Za-z_][\w<>]*\.)+[A-Za-z_]\w*|_?[A-Z][a-z]*[A-Z]+[a-z]\w*)(?:: |:?$)")
+_GLUED_HEADER = lazy(rf"(?<![\w.])({_KNOWN_TYPE}): ")
+_QUOTED_TYPE = lazy(rf"(?:[:,\"] ['\"]?|[(\"']| with | raised )({_KNOWN_TYPE})(?=: |\([\"']|\s*$)")
+_FRAME = re.compile(r'File "([^"]{1,400})", line (\d+)(?:, in (\S+)|\s*$)')
+_DRAWN_FRAME = lazy(
+    r"(?:\u2502 |File )?(\S{1,400}?\.py|<ipython-input\S+>|Cell In ?\[\d+\])"
+    r"(?::(\d+),?|, line \d+)?(?: in ([\w.<>]+)|$)"
+)
+_SOURCE = re.compile(
+    r"\u2502 +(?:\u2771 +)?\d+ |-+> *\d+ |(?:raise|assert|except) [\w(]"
+    r"|(?:print|warnings\.warn|log(?:ger|ging)?\.\w+)\("
+)
+_TERMINATE = lazy(r"terminate called after throwing an instance of '([^']{1,99})'")
+_MARKERS = (
+    ("Traceback (most recent call last)", Kind.START),
+    ("was the direct cause of the following", Kind.CAUSE),
+    ("During handling of the above exception", Kind.CONTEXT),
+    ("Exception ignored ", Kind.IGNORED),
+    ("Error in atexit.", Kind.IGNORED),
+    ("--- Logging error ---", Kind.IGNORED),
+    ("Error in sys.excepthook", Kind.IGNORED),
+    ("exception was never retrieved", Kind.THREAD),
+    ("Exception in callback ", Kind.THREAD),
+    ("Error executing job with overrides", Kind.UNCAUGHT),
+    ("terminated with the following error", Kind.UNCAUGHT),
+    ("Error Snippet]:", Kind.UNCAUGHT),
+)
+_NOT_HOSTS = ("slurm", "python", "nvidia", "nvme", "mlx", "eth0", "ib0", "cuda0", "step", "epoch")
+_ZERO = bytes.maketrans(b"123456789", b"000000000")
+
+
+def layout_of(row: bytes) -> Layout:
+    """Lines that differ only in their digits share a layout, and so a place in the cache."""
+    form = row.translate(_ZERO)
+    return _cached(form) if len(form) < 600 else _layout(form)
+
+
+def _layout(form: bytes) -> Layout:
+    text = form.decode(errors="replace")
+    bar = _BAR_END().search(text) if "/s" in text or "s/it" in text else None
+    start = body = bar.end() if bar else 0
+    spans: dict[str, slice] = {}
+    tags = []
+    while body - start < 400 and (token := _PREFIX.match(text, body)):
+        body, group = token.end(), token.lastgroup
+        if group is None or (group == "word" and not _is_host(token[group])):
+            continue
+        spans.setdefault(group, span := slice(*token.span(group)))
+        if group not in ("time", "level"):
+            tags.append(span)
+    prefix, rest = text[start:body], text[body:].lstrip()
+    level = (_LEVELS.findall(prefix) or [""])[-1][:1].upper() if prefix else ""
+    kind, name = _kind(text, len(text) - len(rest))
+    warning = level == "W" or (kind is not Kind.HEADER and "Warning: " in text)
+    lowered = text.lower()
+    recovers = any(map(lowered.__contains__, _RECOVERY_CUES)) and bool(_RECOVERY().search(lowered))
+    quiet = warning or recovers or level in ("I", "D", "N") or "NCCL INFO" in text
+    if kind is Kind.REPORT and (quiet or text[body : body + 2] == "  "):
+        kind, name = Kind.TEXT, None
+    return Layout(
+        form=form,
+        kind=kind,
+        body=len(text) - len(rest),
+        indent=len(text) - len(rest) - body,
+        name=name,
+        tags=tuple(tags),
+        rank=next((spans[group] for group in _RANK_GROUPS if group in spans), None),
+        host=spans.get("word"),
+        logged=bool(level) or "time" in spans or "00:00:00" in prefix,
+        error=level in ("E", "C", "F"),
+        warning=warning,
+        quiet=quiet,
+        recovers=recovers,
+    )
+
+
+_cached = functools.lru_cache(maxsize=8192)(_layout)
+
+
+def _is_host(word: str) -> bool:
+    named_like_a_host = word == "localhost" or "0" in word
+    program = word.startswith(_NOT_HOSTS) or word.endswith((".py", ".sh")) or "_" in word
+    return named_like_a_host and not program
+
+
+def _kind(text: str, body: int) -> tuple[Kind, slice | None]:
+    if body == len(text):
+        return Kind.BLANK, None
+    if _SOURCE.match(text, body):
+        return Kind.SOURCE, None
+    for marker, kind in _MARKERS:
+        if marker in text:
+            return kind, None
+    if "Exception in thread " in text and '"main"' not in text:
+        return Kind.THREAD, None
+    if found := _HEADER.match(text, body):
+        kind = Kind.HEADER
+    elif found := _FRAME.search(text) or _drawn_frame(text, body):
+        kind = Kind.FRAME
+    elif "terminate called" in text and (found := _TERMINATE().search(text)):
+        kind = Kind.TERMINATE
+    elif _names_a_type(text) and (found := _QUOTED_TYPE().search(text, body)):
+        kind = Kind.REPORT
+    else:
+        return Kind.TEXT, None
+    return kind, slice(*found.span(1))
+
+
+def _names_a_type(text: str) -> bool:
+    return "Error" in text or "Exception" in text
+
+
+def quoted_types(message: str) -> tuple[str, ...]:
+    """Give the types that a wrapper's message names, as in `task failed: KeyError: 'x'`."""
+    names_one = _names_a_type(message.partition(" ")[2])
+    return tuple(_QUOTED_TYPE().findall(message)[:4]) if names_one else ()
+
+
+def _drawn_frame(text: str, body: int) -> re.Match[str] | None:
+    """Match a frame as rich or IPython shows it."""
+    found = (
+        _DRAWN_FRAME().match(text, body)
+        if ".py" in text or "Cell" in text or "<ipy" in text
+        else None
+    )
+    return found if found and (found[3] or found[0].startswith(("Cell", "File "))) else None
+
+
+@functools.lru_cache(maxsize=2048)
+def frame_of(body: str) -> str:
+    """Give `file:line:function` for a line of the kind `FRAME`."""
+    found = _FRAME.search(body) or _DRAWN_FRAME().match(body)
+    return f"{found[1]}:{found[2] or ''}:{found[3] or '<module>'}" if found else ""
+
+
+@functools.lru_cache(maxsize=2048)
+def plain_frame(row: bytes) -> str | None:
+    """Give the frame of a row that holds Python's frame line and nothing else."""
+    text = row.decode(errors="replace")
+    return frame_of(text) if _FRAME.fullmatch(text, 2) else None
+
+
+def header_after_frames(text: str, body: int, indented: bool) -> slice | None:
+    """Find the type in a line that follows frames, where any name or any prefix will do."""
+    if indented:
+        return None
+    found = _ANY_HEADER().match(text, body) or _GLUED_HEADER().search(text, 0, 400)
+    return slice(*found.span(1)) if found else None

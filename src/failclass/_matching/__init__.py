@@ -1,0 +1,1 @@
+"""Events to `Findings`: which rules match what a process left."""

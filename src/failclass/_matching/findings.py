@@ -1,0 +1,90 @@
+"""Reduce a source's hits to a few findings that are safe to show and to send."""
+
+from __future__ import annotations
+
+import functools
+
+from .. import _exit_codes
+from .._text import clean, fit, printable
+from .._values import Evidence, Finding
+from .hits import Hit
+from .matcher import Facts
+from .rulebook import Entry, Tier
+
+_MAX_FINDINGS = 6
+_MAX_JSON = 500  # Escapes make other scripts six times as long.
+
+
+def worth_keeping(hits: list[Hit]) -> list[Hit]:
+    """Keep few, but among them every verdict of the best tier, so that blame is unchanged."""
+    if len(hits) < 2:
+        return hits
+
+    def rank(hit: Hit) -> tuple[bool, bool, int, int]:
+        entry = hit.match.entry
+        by_order = entry.tier in (Tier.FIRST, Tier.USER, Tier.SYMPTOM)
+        return hit.survived, bool(hit.doubt), entry.tier, entry.order if by_order else 0
+
+    ranked = sorted(hits, key=rank)
+    distinct: dict[object, Hit] = {}
+    for hit in ranked:
+        entry = hit.match.entry
+        host = entry.rule.host_bound and (
+            hit.match.line.host,
+            hit.match.found and hit.match.found[0],
+        )
+        distinct.setdefault((entry, host), hit)
+    kinds: dict[object, Hit] = {}
+    for hit in distinct.values():
+        rule = hit.match.entry.rule
+        kinds.setdefault((rank(hit)[:3], rule.category, rule.verdict, rule.capped), hit)
+    kept = list(dict.fromkeys([*kinds.values(), *distinct.values()]))[:_MAX_FINDINGS]
+    return [hit for hit in hits if hit in kept]
+
+
+def finding_of_facts(entry: Entry, facts: Facts, place: Evidence, ended: float | None) -> Finding:
+    rule, parts = entry.rule, []
+    if rule.preempted is not None:
+        parts.append("preempted" if rule.preempted else "not preempted")
+    if facts.reason and (rule.reason or rule.preempted):
+        parts.append(facts.reason)
+    if facts.exit_code is not None and (rule.exit_code or rule.not_exit_code):
+        parts.append(_exit_codes.describe(facts.exit_code))
+    if rule.phase:
+        parts.append(f"phase {facts.phase}")
+    parts += [f"{key}={dict(facts.labels)[key]}" for key in rule.labels]
+    text = clean(", ".join(parts)[:4096])
+    evidence = Evidence(text=text, source=place.source, rank=place.rank, host=place.host)
+    return Finding(rule=rule.id, evidence=evidence, ended=ended)
+
+
+def finding_of_hit(
+    hit: Hit, place: Evidence, ended: float | None, hosts: dict[int | None, str]
+) -> Finding:
+    entry, line, found, link = hit.match
+    start = hit.match.start
+    text = clean(line.text[start:], focus=found.start() - start if found else 0)
+    rank = hit.rank if place.rank is None else place.rank
+    named = found.groupdict().get("host") if found else None
+    host = named or (None if place.host else line.host or hosts.get(rank))
+    evidence = Evidence(
+        text=text if text.isascii() else fit(text, _MAX_JSON),
+        source=place.source,
+        line=line.number or None,
+        rank=rank,
+        host=printable(host)[:253] if host else place.host,
+        frame=_frame(link.frames[-1]) if link and link.frames else None,
+    )
+    return Finding(
+        rule=entry.rule.id,
+        evidence=evidence,
+        raised=link is not None,
+        survived=hit.survived,
+        doubt=hit.doubt,
+        ended=ended,
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _frame(frame: str) -> str:
+    return clean(frame, 120, len(frame))

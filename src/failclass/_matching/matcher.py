@@ -1,0 +1,158 @@
+"""The rule engine: which rules an event meets. It knows no product or error by name."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import NamedTuple
+
+from .. import _exit_codes
+from .._logs.events import Chain, Line, Raised
+from .._logs.timeline import Timeline
+from .rulebook import Entry, Rulebook, ancestry
+from .timeouts import Guard, Pattern
+
+_SHORTLY_BEFORE = 20
+
+
+class Facts(NamedTuple):
+    """What the platform knows of a source."""
+
+    exit_code: int | None
+    preempted: bool
+    reason: str | None
+    phase: str
+    labels: tuple[tuple[str, str], ...]
+
+
+class Match(NamedTuple):
+    entry: Entry
+    line: Line
+    found: re.Match[str] | None = None
+    link: Raised | None = None
+
+    @property
+    def start(self) -> int:
+        """Where the line's own text begins: after its prefixes, unless the match is in them."""
+        line, link, found = self.line, self.link, self.found
+        start = link.start if link and line is link.lines[0] else line.layout.body
+        return min(start, found.start()) if found and found.string is line.text else start
+
+
+def holds(entry: Entry, facts: Facts) -> bool:
+    """Whether the rule's conditions on facts hold. With no exit code, none on exit codes does."""
+    rule = entry.rule
+    if rule.preempted is not None and rule.preempted != facts.preempted:
+        return False
+    if entry.reasons:
+        reason = (facts.reason or "").strip().lower()
+        if (
+            reason not in entry.reasons
+            and re.split("[ :]", reason, maxsplit=1)[0] not in entry.reasons
+        ):
+            return False
+    if entry.exit_codes or entry.other_codes:
+        if facts.exit_code is None:
+            return False
+        code = _exit_codes.normal(facts.exit_code)
+        if entry.exit_codes and not [span for span in entry.exit_codes if code in span]:
+            return False
+        if any(code in span for span in entry.other_codes):
+            return False
+    if rule.phase and facts.phase not in rule.phase:
+        return False
+    return all(dict(facts.labels).get(key) in wanted for key, wanted in rule.labels.items())
+
+
+@functools.lru_cache(maxsize=64)
+def met_by_facts(book: Rulebook, facts: Facts) -> tuple[Entry, ...]:
+    """Give the rules that need no text, and hold. Most ranks of a job have the same facts."""
+    return tuple(entry for entry in book.by_facts if holds(entry, facts))
+
+
+class Matcher:
+    """Matches the events of one source."""
+
+    def __init__(self, book: Rulebook, guard: Guard, timeline: Timeline) -> None:
+        self._book = book
+        self._guard = guard
+        self._timeline = timeline
+
+    def line(self, line: Line) -> list[Match]:
+        """Give the matches of a line that is no part of an exception, in the rules' order."""
+        matches, notes = self._probe(line, None), self._timeline.notes
+        for match in matches:
+            if match.entry.after or match.entry.unless:
+                return [m for m in matches if self._allows(m, [line], line.position, notes)]
+        return matches
+
+    def chain(self, chain: Chain) -> list[Match]:
+        """Give the matches of a chain, root first. Types and frames may be anywhere in it."""
+        found, lines = [], []
+        types: set[str] = set()
+        for link in chain.links:
+            types |= ancestry(link.types)
+            found += [Match(e, link.lines[0], None, link) for e in self._book.for_types(link.types)]
+            for line in link.lines + link.more:
+                lines.append(line)
+                found += self._probe(line, link)
+        frames = "\n".join([_file_and_function(f) for link in chain.links for f in link.frames])
+        return [
+            match
+            for match in found
+            if (not (entry := match.entry).types or not entry.types.isdisjoint(types))
+            and (not entry.frames or (frames and self._has_frames(entry, frames)))
+            and self._allows(match, lines, chain.start, chain.notes)
+        ]
+
+    def _probe(self, line: Line, link: Raised | None) -> list[Match]:
+        matches: list[Match] = []
+        for index in line.probes:
+            entry, pattern, notes = self._book.probes[index]
+            if notes:
+                if self._search(entry, pattern, line):
+                    self._timeline.note(entry.rule.id, line)
+            elif (
+                (link or not (entry.types or entry.frames))
+                and not (matches and matches[-1].entry is entry)
+                and (found := self._search(entry, pattern, line))
+            ):
+                matches.append(Match(entry, line, found, link))
+        return matches
+
+    def _search(self, entry: Entry, pattern: Pattern, line: Line) -> re.Match[str] | None:
+        search, rule = self._guard.search, entry.rule.id
+        if not pattern.anchored:
+            return search(rule, pattern, line.text)
+        # `^` may mean the start of the line, of what follows its prefixes, or of a message.
+        found = search(rule, pattern, line.body)
+        if not found and line.layout.body:
+            found = search(rule, pattern, line.text)
+        if not found and line.layout.name:
+            found = search(rule, pattern, line.text[line.layout.name.stop :].lstrip(": "))
+        return found
+
+    def _allows(self, match: Match, lines: list[Line], start: int, notes: dict[str, int]) -> bool:
+        entry = match.entry
+        if entry.after and notes.get(entry.rule.id, -99) < start - _SHORTLY_BEFORE:
+            return False
+        for pattern in entry.unless:
+            for line in lines:
+                if not entry.shipped:
+                    found = self._search(entry, pattern, line)
+                else:  # The catalog's exceptions are common words, which a pod's name may hold.
+                    found = pattern.search(
+                        line.text[match.start :] if line is match.line else line.body
+                    )
+                if found:
+                    return False
+        return True
+
+    def _has_frames(self, entry: Entry, frames: str) -> bool:
+        return any(self._guard.search(entry.rule.id, pattern, frames) for pattern in entry.frames)
+
+
+@functools.lru_cache(maxsize=4096)
+def _file_and_function(frame: str) -> str:
+    place, _, function = frame.rpartition(":")
+    return place.rpartition(":")[0].replace("\\", "/") + ":" + function

@@ -1,0 +1,133 @@
+"""Say quickly which patterns could match each row, so that most rows never meet a regex.
+
+A row's *shape* is its text in lower case without digits. Logs repeat few shapes, so the answer is
+cached by shape. New shapes are looked up by their words; only then are whole phrases compared.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import re
+import string
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from .literals import BOUNDARY, UNKNOWN
+
+_STEM = 6
+_MAX_CACHED = 6_000_000  # Characters, with a fixed charge for each entry.
+_stem_of = operator.itemgetter(slice(_STEM))
+_DIGITS = string.digits.encode()
+_LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+_WORDS = bytes(b if chr(b) in string.ascii_lowercase + "\n" else 32 for b in range(256))
+# A word whose start is certain, and either its first six letters or its end.
+_KEY_WORD = re.compile(rf"(?<=[^a-z{UNKNOWN}])(?:[a-z]{{{_STEM},}}|[a-z]+(?=[^a-z{UNKNOWN}]))")
+
+
+class Mark(NamedTuple):
+    """The patterns that may match a row, and the reader's cues in it as bit flags."""
+
+    probes: tuple[int, ...]
+    cues: int
+
+
+DULL = Mark((), 0)
+
+
+class _Entry:
+    """One skeleton. Its phrases are worked out only once its words have turned up."""
+
+    def __init__(self, probe: int | None, cue: int, shape: str, words: list[str]) -> None:
+        self.probe = probe
+        self.cue = cue
+        self.stems = set(map(_stem_of, words))
+        self._shape = shape
+
+    @functools.cached_property
+    def phrases(self) -> list[str]:
+        parts = self._shape.replace(BOUNDARY, UNKNOWN).split(UNKNOWN)
+        return sorted(filter(None, parts), key=len, reverse=True) or [""]
+
+
+def _shape(data: bytes) -> str:
+    return data.translate(_LOWER, _DIGITS).decode("latin-1")
+
+
+class Sieve:
+    """Safe to share between threads: the cache only gains entries, or is replaced whole."""
+
+    def __init__(
+        self, probes: Iterable[tuple[tuple[str, ...], int]], cues: dict[int, tuple[str, ...]]
+    ) -> None:
+        self._by_stem: dict[str, list[_Entry]] = {}
+        self._by_phrase: dict[str, list[_Entry]] = {}
+        self._vocabulary: set[str] = set()
+        self._cache: dict[str, Mark] = {}
+        self._cached = 0
+        for probe, (skeletons, cue) in enumerate(probes):
+            for skeleton in skeletons:
+                self._add(probe, cue, skeleton)
+        for flag, phrases in cues.items():
+            for phrase in phrases:
+                self._add(None, flag, UNKNOWN + phrase + UNKNOWN)
+
+    def _add(self, probe: int | None, cue: int, skeleton: str) -> None:
+        shape = _shape(skeleton.encode(errors="replace"))
+        words = _KEY_WORD.findall(shape)
+        entry = _Entry(probe, cue, shape, words)
+        key = max(words, key=len) if words else ""
+        if len(key) > 2:
+            self._vocabulary |= entry.stems
+            self._by_stem.setdefault(key[:_STEM], []).append(entry)
+        else:
+            self._by_phrase.setdefault(entry.phrases[0], []).append(entry)
+
+    def marks(self, rows: Sequence[bytes]) -> list[Mark]:
+        if self._cached > _MAX_CACHED:
+            self._cache, self._cached = {}, 0
+        cache = self._cache
+        shapes = _shape(b"\n".join(rows)).split("\n")
+        if new := set(shapes).difference(cache):
+            cache.update(self._learn(list(new)))
+            self._cached += sum(map(len, new)) + 100 * len(new)
+        return list(map(cache.__getitem__, shapes))
+
+    def _learn(self, shapes: list[str]) -> dict[str, Mark]:
+        text = "\n".join(shapes)
+        spaced = text.encode("latin-1").translate(_WORDS).replace(b"\n", b" | ")
+        stems = list(map(_stem_of, spaced.decode("ascii").split()))
+        present = self._vocabulary.intersection(stems)
+        live = {
+            stem: entries
+            for stem in present & self._by_stem.keys()
+            if (entries := [entry for entry in self._by_stem[stem] if entry.stems <= present])
+        }
+        suspects: dict[str, list[_Entry]] = {}
+        if live:
+            live["|"], row = [], 0  # It stands for the end of a row.
+            for stem in filter(live.__contains__, stems):
+                row += stem == "|"
+                for entry in live[stem]:
+                    if entry.phrases[0] in shapes[row]:
+                        suspects.setdefault(shapes[row], []).append(entry)
+        for phrase in [phrase for phrase in self._by_phrase if phrase in text]:
+            for shape in [shape for shape in shapes if phrase in shape]:
+                suspects.setdefault(shape, []).extend(self._by_phrase[phrase])
+        marks = dict.fromkeys(shapes, DULL)
+        for shape, entries in suspects.items():
+            marks[shape] = _confirm(shape, entries)
+        return marks
+
+
+def _confirm(shape: str, entries: list[_Entry]) -> Mark:
+    probes, cues = set(), 0
+    for entry in entries:
+        for phrase in entry.phrases:
+            if phrase not in shape:
+                break
+        else:
+            cues |= entry.cue
+            if entry.probe is not None:
+                probes.add(entry.probe)
+    return Mark(tuple(sorted(probes)), cues) if probes or cues else DULL

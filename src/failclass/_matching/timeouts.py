@@ -1,0 +1,110 @@
+"""Compile regexes late, and run a user's safely."""
+
+from __future__ import annotations
+
+import re
+import time
+from typing import Any
+
+from .literals import TOKEN
+
+_TIMEOUT = 0.25
+_SLOW = 0.002
+_SLOW_BUDGET = 2.0
+_MAX_SIZE = 20_000
+_ORDINARY = ("step 1 loss 0.5", "Saving the model", "ok")
+
+
+class Pattern:
+    """A regex, compiled when first used. Shipped ones run in linear time, and need no clock."""
+
+    __slots__ = ("_compiled", "anchored", "shipped", "source")
+
+    def __init__(self, source: str, shipped: bool) -> None:
+        self.source = source
+        self.shipped = shipped
+        self.anchored = "^" in source.replace("[^", "") or "\\A" in source
+        self._compiled: Any = None
+
+    @property
+    def tells_digits_apart(self) -> bool:
+        return bool(re.search(r"\d", re.sub(r"\{[\d,]*\}", "", self.source)))
+
+    def search(self, text: str) -> re.Match[str] | None:
+        """Search `text`. A user's pattern may raise `TimeoutError`."""
+        if self._compiled is None:
+            self._compiled = re.compile(self.source) if self.shipped else _compile(self.source)
+        if self.shipped:
+            found: re.Match[str] | None = self._compiled.search(text)
+        else:
+            # The time-out counts the whole process's CPU time, so other threads must stand still.
+            found = self._compiled.search(text, timeout=_TIMEOUT, concurrent=False)
+        return found
+
+
+class Guard:
+    """Cuts off users' runaway patterns, for the length of one call."""
+
+    def __init__(self) -> None:
+        self.cut_off: set[str] = set()
+        self._slow: dict[str, float] = {}
+
+    def search(self, rule: str, pattern: Pattern, text: str) -> re.Match[str] | None:
+        if pattern.shipped:
+            return pattern.search(text)
+        if rule in self.cut_off:
+            return None
+        start = time.thread_time()
+        try:
+            found = pattern.search(text)
+        except (TimeoutError, MemoryError, RuntimeError):
+            self.cut_off.add(rule)
+            return None
+        # A pattern that stays just under the time-out on every line is a runaway too.
+        if (spent := time.thread_time() - start) > _SLOW:
+            self._slow[rule] = self._slow.get(rule, 0) + spent
+            if self._slow[rule] > _SLOW_BUDGET:
+                self.cut_off.add(rule)
+        return found
+
+
+def _compile(source: str) -> Any:
+    import regex  # Only users' patterns need it, and it is slow to import.
+
+    return regex.compile(source, cache_pattern=False)
+
+
+def fault_of(source: str) -> str | None:
+    """Say what is wrong with a user's pattern, if anything."""
+    if re.search("[\0-\x08]", source) or ("\n" in source and "(?x" not in source):
+        return "it holds a control character; in TOML, put regexes in 'single quotes'"
+    if _unrolled_size(source) > _MAX_SIZE:
+        return "its counted repeats would take too much memory to compile; use * or +"
+    pattern = Pattern(source, shipped=False)
+    try:
+        if pattern.search("") or all(pattern.search(text) for text in _ORDINARY):
+            return "it matches everything"
+    except TimeoutError:
+        return "it runs away even on a short line"
+    except Exception as error:  # `regex` raises many types besides its own on odd syntax.
+        return f"not a valid regex: {error}"
+    return None
+
+
+def _unrolled_size(source: str) -> int:
+    if re.search(r"\(\?[\w-]*x", source):
+        source = re.sub(r"(\\.|\[(?:\\.|[^\]\\])*\])|\s+|#.*", r"\1", source)
+    sizes, last = [0], 0
+    for token in TOKEN.findall(re.sub(r"\(\?#[^)]*\)", "", source)):
+        if repeat := re.match(r"\{(\d{1,9})[\d,]*\}", token):
+            sizes[-1] += last * max(int(repeat[1]) - 1, 0)
+            last *= max(int(repeat[1]), 1)
+        elif token[0] == "(" and token[-1] != ")":
+            sizes.append(0)
+        elif token == ")" and len(sizes) > 1:
+            last = sizes.pop()
+            sizes[-1] += last
+        else:
+            last = 1
+            sizes[-1] += 1
+    return sum(sizes)

@@ -1,0 +1,125 @@
+"""`failclass classify`, `check` and `rules`."""
+
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from samples import BUG, ECC, RESET, traceback
+
+from failclass import Decision, Failure, Scanner, _cli
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, error in {"bug": BUG, "reset": RESET, "ecc": ECC}.items():
+        (tmp_path / name).write_text(traceback(error))
+
+    def cli(command):
+        return _cli.main(command.split()), *capsys.readouterr()
+
+    return cli
+
+
+def test_several_files_are_one_attempt(cli):
+    status, out, _ = cli("classify reset bug reset --explain")
+    assert status == 0
+    for part in (
+        "abort (code)",
+        BUG,
+        "bug, line 7",
+        "model.py:12",
+        "2 other ranks",
+        "to do:",
+        "also:",
+    ):
+        assert part in out
+
+
+def test_standard_input_as_a_module():
+    command = [sys.executable, "-m", "failclass", "classify", "-", "--json"]
+    out = subprocess.check_output(command, input=traceback(BUG).encode())
+    assert Decision.from_dict(json.loads(out)).evidence.source == "stdin"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ("bug", 93),
+        ("bug --runtime 7200", 210),
+        ("bug --progress 5", 210),
+        ("bug --preempted", 211),
+        ("--reason NODE_FAIL", 211),
+        ("--exit-code -2", 93),
+        ("--exit-code SIGINT", 93),
+        ("ecc --host a --spare-hosts 0", 93),
+        ("", 210),
+    ],
+)
+def test_facts_and_status(cli, arguments, status):
+    assert cli(f"classify --status {arguments}")[0] == status
+
+
+def test_a_missing_file_gets_one_line(cli):
+    assert cli("classify bug nowhere") == (2, "", "failclass: nowhere: No such file or directory\n")
+
+
+def test_the_history_holds_the_budget(cli):
+    attempts = (1, 1, 2, 3, 4)
+    statuses = [cli(f"classify reset --status --history h --attempt {n}")[0] for n in attempts]
+    assert statuses == [210, 210, 210, 210, 93]
+
+
+@pytest.mark.parametrize(
+    "damage", ["", "{}", "[]", '{"counters": {"attempts": 1, "failures": "x"}}']
+)
+def test_a_damaged_history_is_left_as_it_is(cli, tmp_path, damage):
+    (tmp_path / "h").write_text(damage)
+    status, _, err = cli("classify bug --history h")
+    assert (status, (tmp_path / "h").read_text()) == (2, damage)
+    assert err.startswith("failclass: h: not a history")
+
+
+def test_json_records(cli, tmp_path):
+    findings = Scanner().finish(Failure(log=ECC))
+    (tmp_path / "r").write_text(json.dumps([{"exit_code": 1, "log": BUG}, findings.to_dict()]))
+    assert cli("classify --from json r --status")[0] == 211
+    (tmp_path / "r").write_text('{"kind": "Pod"}')
+    assert "not a json record" in cli("classify --from json r")[2]
+
+
+def test_a_long_read_shows_progress_only_on_a_terminal(cli, monkeypatch):
+    monkeypatch.setattr("failclass._cli.classify._PROGRESS_AFTER", -1)
+    assert cli("classify bug")[2] == ""
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    cli("classify bug")
+    assert terminal.getvalue() == "\rreading bug: 0 MB\r\x1b[K"
+
+
+def test_check_reports_misses_false_hits_and_shadows(cli, tmp_path):
+    (tmp_path / "p").write_text("""rule = [
+        { id = "wide", category = "data", pattern = "seat", ignores = ["free seat"] },
+        { id = "narrow", category = "config", pattern = "no seat", matches = ["no seat", "full"] },
+        { id = "twin", category = "code", pattern = "seat" },
+    ]""")
+    status, out, _ = cli("check p")
+    assert status == 1
+    assert out.splitlines()[:4] == [
+        "wide: should ignore 'free seat'",
+        "narrow: is shadowed by wide on 'no seat'",
+        "narrow: does not match 'full'",
+        "twin: is shadowed by wide, which has the same conditions",
+    ]
+
+
+def test_rules_lists_those_in_force(cli, tmp_path):
+    (tmp_path / "p").write_text(
+        "disable = ['code.syntax']\nrule = [{ id = 'mine', category = 'data', exit_code = 3 }]"
+    )
+    out = cli("rules --policy p")[1]
+    assert out.split()[:4] == ["mine", "user", "data", "count_and_retry"]
+    assert "code.shape" in out and "code.syntax" not in out

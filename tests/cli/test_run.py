@@ -1,0 +1,136 @@
+"""`failclass run`, on real processes."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from samples import ECC, PREEMPTED
+
+from failclass import classify
+from failclass.adapters import _termination
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals")
+RUN = [sys.executable, "-m", "failclass", "run"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(script, *options, before=(), **settings):
+        command = [*before, *RUN, *options, "--", "sh", "-c", script]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120, **settings)
+
+    return run
+
+
+def test_input_and_output_pass_untouched(run):
+    data = bytes(range(256)) * 4000
+    result = run("cat; printf 'no line end' >&2", input=data)
+    assert (result.returncode, result.stdout, result.stderr) == (0, data, b"no line end")
+
+
+@pytest.mark.parametrize(
+    ("script", "options", "status"),
+    [
+        ("echo 'KeyError: 1' >&2; exit 1", [], 93),
+        ("kill -9 $$", [], 210),
+        (f"echo '{PREEMPTED}'; exit 1", [], 211),
+        (f"echo '{ECC}'; exit 1", [], 210),
+        (f"echo '{ECC}'; exit 1", ["--history", "h"], 211),
+        (f"echo '{ECC}'; touch d; exit 1", ["--history", "d/h"], 210),
+        (f"echo '{PREEMPTED}' > more; exit 1", ["--log", "more", "--log", "absent"], 211),
+        ("echo 'KeyError: 1'; echo 500 > p; exit 1", ["--progress-file", "p"], 210),
+        ("echo 'KeyError: 1'; exit 1", ["--progress-file", "p"], 93),
+        ("echo 'KeyError: 1'; exit 7", ["--dry-run"], 7),
+        ("kill -9 $$", ["--dry-run"], 137),
+    ],
+)
+def test_exit_codes(run, script, options, status):
+    result = run(script, *options)
+    assert result.returncode == status
+    assert b"failclass: " in result.stderr
+
+
+def test_a_missing_command_aborts():
+    assert subprocess.run([*RUN, "--", "/no/such/command"], capture_output=True).returncode == 93
+
+
+def test_the_report_and_the_termination_message_agree(run, tmp_path):
+    run("echo 'KeyError: 1'; exit 1", "--report", "r", "--termination-log", "t")
+    report = json.loads((tmp_path / "r").read_text())
+    assert classify(_termination.unpack((tmp_path / "t").read_text())).to_dict() == report
+
+
+@pytest.mark.parametrize("option", ["--policy", "--history"])
+def test_bad_configuration_is_refused_before_the_start(run, tmp_path, option):
+    (tmp_path / "bad").write_text("max_failure = 1")
+    assert run("touch started", option, "bad").returncode == 2
+    assert not (tmp_path / "started").exists()
+
+
+@pytest.mark.parametrize("name", ["TERM", "USR1", "HUP"])
+def test_signals_reach_the_command(name):
+    script = f"trap 'echo saved; exit 0' {name}; echo ready; while :; do sleep 0.05; done"
+    with subprocess.Popen([*RUN, "--", "sh", "-c", script], stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"ready\n"
+        process.send_signal(signal.Signals[f"SIG{name}"])
+        assert (process.stdout.read(), process.wait()) == (b"saved\n", 0)
+
+
+def test_an_orphan_that_holds_the_pipe_does_not_hold_us(run, tmp_path):
+    try:
+        assert run("sleep 600 & echo $! > orphan; exit 1").returncode == 210
+    finally:
+        os.kill(int((tmp_path / "orphan").read_text()), signal.SIGKILL)
+
+
+def test_a_reader_that_leaves_does_not_harm_the_job(tmp_path):
+    command = [*RUN, "--", "sh", "-c", "seq 200000 && touch done"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=tmp_path) as process:
+        process.stdout.close()
+    assert process.returncode == 0 and (tmp_path / "done").exists()
+
+
+def test_a_further_log_counts_only_from_where_this_run_began(run, tmp_path):
+    (tmp_path / "more").write_text(f"{PREEMPTED}\n")
+    assert run("echo 'KeyError: 1' >> more; exit 1", "--log", "more").returncode == 93
+    assert (
+        run(f"echo '{PREEMPTED} again and again' > more; exit 1", "--log", "more").returncode == 211
+    )
+
+
+def test_a_success_leaves_no_old_report(run, tmp_path):
+    run("exit 1", "--report", "r")
+    assert run("true", "--report", "r").returncode == 0
+    assert not (tmp_path / "r").exists()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs /dev/full")
+def test_a_full_disk_does_not_cost_the_verdict():
+    with open("/dev/full", "wb") as full:
+        command = [*RUN, "--", "sh", "-c", "echo 'KeyError: 1'; exit 1"]
+        assert subprocess.run(command, stdout=full, stderr=full).returncode == 93
+
+
+def test_a_broken_scanner_does_not_harm_the_job():
+    code = (
+        "import sys, failclass._cli; failclass.Scanner.feed = None; sys.exit(failclass._cli.main())"
+    )
+    command = [sys.executable, "-c", code, "run", "--", "sh", "-c", "seq 200000; exit 1"]
+    result = subprocess.run(command, capture_output=True)
+    assert (result.returncode, result.stdout.count(b"\n")) == (210, 200000)
+
+
+def test_as_a_containers_first_process_it_reaps_and_forwards(run):
+    unshare = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
+        pytest.skip("no right to make a PID namespace")
+    script = (
+        "orphan=$(sh -c 'true & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done; "
+        "trap 'echo $PPID; exit 0' TERM; kill -TERM 1; while :; do sleep 0.05; done"
+    )
+    result = run(script, before=unshare)
+    assert (result.returncode, result.stdout) == (0, b"1\n")

@@ -1,0 +1,183 @@
+"""A law that nothing can break proves nothing: broken policies and engines must fail each."""
+
+import itertools
+
+import attrs
+import pytest
+
+from failclass import History, Policy, Rule, Scanner, _classify, _limits
+from failclass._logs import decoding
+from failclass._matching import process_scan
+from failclass.testing import check_policy
+
+TOO_WIDE = [
+    {"exception": ["RuntimeError"]},
+    {"exception": ["OSError"]},
+    {"exception": ["Exception"]},
+    {"pattern": ["Error"]},
+    {"pattern": ["Traceback"]},
+    {"pattern": ["(?i)connection reset"]},
+    {"exit_code": ["1-255"]},
+    {"exit_code": [1]},
+    {"not_exit_code": [0]},
+    {"reason": ["FAILED"]},
+    {"frames": [r"\.py"]},
+]
+
+
+def own(**fields):
+    return {"rules": [Rule(id="acme.rule", **fields)]}
+
+
+BROKEN_POLICIES = [
+    ("noise_proof", own(pattern="(?i)connection closed", verdict="retry")),
+    ("noise_proof", own(exit_code="SIGKILL", category="hardware")),
+    ("noise_proof", own(pattern=r"loss \d", category="numerics", sees="survived")),
+    ("fair", {"count_preemption": True}),
+    ("fair", {"free_retries": {"preemption": 200}}),
+    ("fair", {"verdicts": {"preemption": "abort"}}),
+    ("fair", {"disable": ["preemption.flag"]}),
+    ("fair", own(pattern="licence expired", category="config", first=True)),
+    ("bounded", {"max_failures": None}),
+    ("bounded", {"free_retries": {"other": -1}}),
+    ("bounded", {"free_retries": {"restore": -1}}),
+    ("bounded", own(exception="NameError", category="preemption")),
+    ("careful", {"max_failures": 0}),
+    ("careful", {"abort_after": {"memory": 1}}),
+    ("careful", {"verdicts": {"network": "abort"}}),
+]
+
+
+def complaint(policy, law, **options):
+    with pytest.raises(AssertionError, match=f"the law '{law}' is broken") as caught:
+        check_policy(policy, laws=law, **options)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("conditions", TOO_WIDE, ids=str)
+def test_a_too_wide_abort_rule_is_caught_without_luck(conditions):
+    policy = Policy(**own(verdict="abort", **conditions))
+    text = complaint(policy, "careful", examples=1)
+    assert "acme.rule" in text
+    assert text.count("Failure(") == 1
+
+
+@pytest.mark.parametrize(("law", "fields"), BROKEN_POLICIES, ids=str)
+def test_a_broken_policy_fails_unless_it_waives_the_law(law, fields):
+    assert "waive" in complaint(Policy(**fields), law, examples=1)
+    check_policy(Policy(**fields, waive=[law]), laws=law)
+
+
+def test_every_broken_law_is_named_and_a_waiver_covers_only_its_own():
+    policy = Policy(count_preemption=True, max_failures=0, waive=["noise-proof"])
+    with pytest.raises(AssertionError) as caught:
+        check_policy(policy, laws=["noise_proof", "fair", "bounded", "careful"], examples=1)
+    headings = [line for line in str(caught.value).splitlines() if line.startswith("the law")]
+    assert [heading.split("'")[1] for heading in headings] == ["fair", "careful"]
+
+
+def wrap(monkeypatch, owner, name, wrapper):
+    real = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args, **keywords: wrapper(real, *args, **keywords))
+
+
+def expects_only_text(monkeypatch):
+    def feed(real, rows, chunk):
+        return real(rows, chunk.encode(errors="replace"))
+
+    wrap(monkeypatch, decoding.Rows, "feed", feed)
+
+
+def adds_jitter(monkeypatch):
+    jitter = itertools.count()
+    monkeypatch.setattr(_limits._Ledger, "delay", lambda ledger: float(next(jitter)))
+
+
+def reads_only_the_first_failure(monkeypatch):
+    wrap(monkeypatch, _classify, "blame", lambda real, sources, policy: real(sources[:1], policy))
+
+
+def ends_a_line_at_each_chunk(monkeypatch):
+    def feed(real, scanner, chunk):
+        real(scanner, chunk)
+        real(scanner, "\n")
+
+    wrap(monkeypatch, Scanner, "feed", feed)
+
+
+def charges_each_poll(monkeypatch):
+    monkeypatch.setattr(_classify, "_attempt_id", lambda attempt: None)
+
+
+def miscounts_lines(monkeypatch):
+    def split(real, *arguments, **keywords):
+        rows, numbers = real(*arguments, **keywords)
+        return rows, [number + 1 for number in numbers]
+
+    wrap(monkeypatch, decoding.Rows, "_split", split)
+
+
+def lets_idle_rules_count(monkeypatch):
+    def blame(real, sources, policy):
+        return real(sources, policy)._replace(followers=len(policy.rules))
+
+    wrap(monkeypatch, _classify, "blame", blame)
+
+
+def saves_no_sightings(monkeypatch):
+    def to_dict(real, history):
+        return real(attrs.evolve(history, counters=attrs.evolve(history.counters, sightings={})))
+
+    wrap(monkeypatch, History, "to_dict", to_dict)
+
+
+def gives_up_on_colours(monkeypatch):
+    def split(real, rows, data, last):
+        return real(rows, b"" if b"\x1b" in data else data, last)
+
+    wrap(monkeypatch, decoding.Rows, "_split", split)
+
+
+def reads_no_live_exception(monkeypatch):
+    monkeypatch.setattr(process_scan.Source, "read_exception", lambda source, links: None)
+
+
+def caps_preemptions(monkeypatch):
+    monkeypatch.setattr(_limits, "is_preemption", lambda entry: False)
+
+
+def never_runs_out_of_free_retries(monkeypatch):
+    monkeypatch.setattr(_limits._Ledger, "_take_free", lambda ledger, kind: kind != "restore")
+
+
+def sees_each_failure_thrice(monkeypatch):
+    wrap(monkeypatch, _limits._Ledger, "_sight", lambda real, *arguments: 3 * real(*arguments))
+
+
+@pytest.mark.parametrize(
+    ("law", "damage", "sign"),
+    [
+        ("total", expects_only_text, "no attribute 'encode'"),
+        ("repeatable", adds_jitter, "delay changed"),
+        ("order_free", reads_only_the_first_failure, "in reverse order"),
+        ("order_free", ends_a_line_at_each_chunk, "in chunks"),
+        ("order_free", charges_each_poll, "in growing calls"),
+        ("grounded", miscounts_lines, "not in the input"),
+        ("grounded", lets_idle_rules_count, "followers changed"),
+        ("portable", saves_no_sightings, "sightings"),
+        ("noise_proof", gives_up_on_colours, "colour="),
+        ("noise_proof", reads_no_live_exception, "printed as"),
+        ("fair", caps_preemptions, "preemption 11"),
+        ("bounded", never_runs_out_of_free_retries, "the restart is free"),
+        ("careful", sees_each_failure_thrice, "ended 3 attempts"),
+    ],
+)
+def test_a_broken_engine_fails(law, damage, sign, monkeypatch):
+    damage(monkeypatch)
+    assert sign in complaint(Policy(), law, examples=500)
+
+
+def test_a_drawn_counterexample_is_shrunk_to_one_attempt(monkeypatch):
+    adds_jitter(monkeypatch)
+    text = complaint(Policy(), "repeatable", seed=5)
+    assert (text.count("'attempt':"), text.count("Failure(")) == (1, 1)

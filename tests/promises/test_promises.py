@@ -1,0 +1,113 @@
+"""What users may rely on. Add to the files in promises/, but never change what is there."""
+
+import importlib
+import inspect
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+from samples import ECC
+
+from failclass import (
+    Decision,
+    Failure,
+    Findings,
+    History,
+    Policy,
+    _cli,
+    classify,
+    load_policy,
+)
+from failclass._config.catalog import catalog
+from failclass.adapters import _termination
+from failclass.files import read_error_files, read_history
+
+PROMISES = Path(__file__).parent
+STORED = PROMISES / "format-1"
+
+
+def public_surface():
+    for name in ("failclass", "failclass.adapters", "failclass.files", "failclass.testing"):
+        module = importlib.import_module(name)
+        for public in module.__all__:
+            yield from describe(f"{name}.{public}", getattr(module, public))
+    commands = _cli._parser()._subparsers._group_actions[0].choices
+    for command, parser in commands.items():
+        yield from (f"failclass {command} {flag}" for flag in parser._option_string_actions)
+    yield from (f"rule {name}" for rule in catalog().rules for name in (rule.id, *rule.aliases))
+
+
+def describe(name, thing):
+    yield name
+    if inspect.isfunction(thing):
+        for index, parameter in enumerate(inspect.signature(thing).parameters.values()):
+            place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else index
+            yield f"{name}({parameter.name}) {place}"
+    elif hasattr(thing, "__members__"):
+        yield from (f"{name}.{member.name} = {member.value}" for member in thing)
+    elif inspect.isclass(thing) and not issubclass(thing, Exception):
+        yield from (f"{name}.{member}" for member in dir(thing) if not member.startswith("_"))
+
+
+def test_the_public_surface_is_what_was_promised():
+    assert sorted(public_surface()) == (PROMISES / "names.txt").read_text().splitlines()
+
+
+def holds_all(data, stored):
+    """Whether nothing stored was lost. A later release may add fields."""
+    if isinstance(stored, dict):
+        return all(holds_all(data[key], item) for key, item in stored.items() if key != "format")
+    if isinstance(stored, list):
+        return len(data) == len(stored) and all(map(holds_all, data, stored))
+    return data == stored
+
+
+@pytest.mark.parametrize("kind", [Decision, Failure, Findings, Policy])
+def test_stored_values_open_whole_even_with_later_fields(kind):
+    stored = json.loads((STORED / f"{kind.__name__.lower()}.json").read_text())
+    assert holds_all(kind.from_dict({**stored, "added_later": 1}).to_dict(), stored)
+
+
+def test_a_stored_history_keeps_its_budget():
+    history = read_history(STORED / "history.json")
+    assert holds_all(history.to_dict(), json.loads((STORED / "history.json").read_text()))
+    assert classify(Failure(), Policy(max_failures=2), history).verdict == "abort"
+    assert classify(Failure(log=ECC), None, history).exclude_hosts == ("gpu-7",)
+
+
+def test_a_stored_policy_and_its_pattern_file_open():
+    policy = load_policy(STORED / "policy.toml")
+    assert holds_all(policy.to_dict(), json.loads((STORED / "policy.json").read_text()))
+
+
+def test_a_stored_error_file_opens():
+    decision = classify(read_error_files(STORED))
+    assert (decision.category, decision.evidence.rank, decision.warnings) == ("storage", 3, ())
+
+
+def test_a_stored_termination_message_opens():
+    sources = _termination.unpack((STORED / "termination.json").read_text())
+    assert classify(sources).rule == "hardware.ecc"
+
+
+def unpickled(name):
+    return pickle.loads((STORED / "pickles" / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("kind", [Decision, Failure, Findings, History, Policy])
+def test_a_released_pickle_opens_whole(kind):
+    name = kind.__name__.lower()
+    expected = kind.from_dict(json.loads((STORED / f"{name}.json").read_text()))
+    value = unpickled(name)
+    assert (value, hash(value), value.to_dict()) == (expected, hash(expected), expected.to_dict())
+
+
+def test_released_pickles_still_work():
+    others = unpickled("others")
+    assert classify(others["exception"]).category == "storage"
+    assert others["error"].faults == ("max_failures: expected a whole number",)
+    assert "network.peer-lost" in others["alternatives"].explain()
+    policy = Policy(rules=[others["shipped_rule"]], catalog=False)
+    assert classify(Failure(log=ECC), policy).rule == "hardware.ecc"
+    assert classify(Failure(), unpickled("policy"), unpickled("history")).history.attempts > 1

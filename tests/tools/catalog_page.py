@@ -1,0 +1,33 @@
+"""Write docs/catalog.md from the shipped rules: python tests/tools/catalog_page.py"""
+
+from pathlib import Path
+
+from failclass._config.catalog import catalog
+from failclass._rule import usual_verdict
+
+PAGE = Path(__file__).parents[2] / "docs" / "catalog.md"
+HEAD = """\
+# The catalog
+
+Generated from [rules/](../rules) by `python tests/tools/catalog_page.py`. The files there hold each
+rule's conditions and examples; [Rules](rules.md) explains the fields.
+"""
+
+
+def row(rule):
+    notes = ["host-bound"] * rule.host_bound + ["capped"] * rule.capped
+    verdict = "" if rule.role == "harmless" else ", ".join([usual_verdict(rule).value, *notes])
+    category = "" if rule.role == "harmless" else rule.category
+    return f"| `{rule.id}` | {rule.role} | {category} | {verdict} | {rule.hint} | {rule.source} |"
+
+
+def render():
+    lines = [HEAD]
+    for topic, rules in catalog().topics.items():
+        lines += [f"## {topic}\n", "| id | role | category | verdict | what to do | source |"]
+        lines += ["| --- " * 6 + "|", *map(row, rules), ""]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
