@@ -10,20 +10,9 @@ import sys
 from collections.abc import Callable, Sequence
 
 from .. import __version__, _exit_codes
-from .._classify import classify as classify
-from .._config.check import check_rules as check_rules
 from .._config.loading import load_policy
-from .._failure import Failure as Failure
 from .._policy import Policy
-from .._policy import book_of as book_of
-from .._policy import verdict_of as verdict_of
-from .._rule import table_of_rule as table_of_rule
 from .._text import clean
-from .._values import STATUS as STATUS
-from .._values import Findings as Findings
-from ..files import read_history as read_history
-from ..files import scan_stream as scan_stream
-from ..files import write_history as write_history
 from .check import check
 from .classify import RECORDS, decide
 from .rules import list_rules
