@@ -8,7 +8,7 @@ import attrs
 
 from ._cause.blame import blame
 from ._decision import Decision
-from ._failure import Failure, whole
+from ._failure import Failure, as_int
 from ._history import History
 from ._limits import Run, decide, probe_again
 from ._matching.rulebook import Rulebook, Tier
@@ -20,11 +20,11 @@ from ._values import Findings
 
 _MAX_WARNINGS = 16
 _MAX_ATTEMPT_ID = 48
-Left = Failure | Findings | BaseException
+FailureLike = Failure | Findings | BaseException
 
 
 def classify(
-    failure: Left | Iterable[Left],
+    failure: FailureLike | Iterable[FailureLike],
     policy: Policy | None = None,
     history: History | None = None,
     *,
@@ -46,7 +46,7 @@ def classify(
         raise TypeError(f"history must be a History, not {type(history).__name__}; see from_dict")
     history, book = history or History(), book_of(policy)
     progress, runtime = _number("progress", progress), _number("runtime", runtime)
-    spare_hosts = None if spare_hosts is None else whole("spare_hosts", spare_hosts)
+    spare_hosts = None if spare_hosts is None else as_int("spare_hosts", spare_hosts)
     sources = list(_scan(failure, book))
     blamed = blame(sources, policy)
     phases = {source.phase for source in sources if source.found or source.phase != "run"}

@@ -33,16 +33,16 @@ def _log(log: str | bytes | bytearray | memoryview | None) -> str | bytes | None
     raise TypeError(f"log must be str or bytes, not {type(log).__name__}; for a file use scan_file")
 
 
-def whole(name: str, number: SupportsIndex) -> int:
+def as_int(name: str, number: SupportsIndex) -> int:
     if not isinstance(number, SupportsIndex):
         raise TypeError(f"{name} must be a whole number, not {number!r:.40}")
     return int(operator.index(number))
 
 
-def _whole(number: SupportsIndex | None) -> int | None:
+def _int_or_none(number: SupportsIndex | None) -> int | None:
     if number is None or type(number) is int:
         return number
-    return whole("an exit_code, a rank or consecutive", number)
+    return as_int("an exit_code, a rank or consecutive", number)
 
 
 def _flag(preempted: bool | None) -> bool:
@@ -90,12 +90,12 @@ class Failure(Portable):
     log: str | bytes | None = attrs.field(
         default=None, converter=_log, repr=lambda log: repr(log and log[-2000:])
     )
-    exit_code: int | None = attrs.field(default=None, converter=_whole)
+    exit_code: int | None = attrs.field(default=None, converter=_int_or_none)
     preempted: bool = attrs.field(default=False, converter=_flag)
     reason: str | None = attrs.field(default=None, converter=_name)
     phase: str = attrs.field(default="run", converter=_phase)
-    consecutive: int | None = attrs.field(default=None, converter=_whole)
-    rank: int | None = attrs.field(default=None, converter=_whole)
+    consecutive: int | None = attrs.field(default=None, converter=_int_or_none)
+    rank: int | None = attrs.field(default=None, converter=_int_or_none)
     host: str | None = attrs.field(default=None, converter=_name)
     started: float | None = attrs.field(default=None, converter=_seconds)
     ended: float | None = attrs.field(default=None, converter=_seconds)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import attrs
 
-from ._cause.blame import Blame, is_preemption
+from ._cause.blame import Blame
 from ._decision import Decision
 from ._history import Attempt, Counters, History
 from ._policy import Policy
@@ -31,7 +31,6 @@ _MAX_TAIL_TEXT = 84
 _MAX_SIGHTINGS = 8
 _MAX_HOST_BYTES = 520
 _MAX_BLAMED = 64
-_BUGS = (Category.CODE, Category.CONFIG)
 _NO_EVIDENCE = "Read the log. If it shows the cause, add a rule for it."
 
 
@@ -104,12 +103,12 @@ class _Ledger:
         self.counters = before
         self.reasons: list[str] = []
         entry = blame.root.entry if blame.root else None
-        self._preempted = entry is not None and is_preemption(entry)
-        # What the user decreed is not softened; the catalog's opinion of a bug is.
+        self._preempted = entry is not None and entry.is_preemption
+        # The user's own abort is not softened; the catalog's opinion of a bug is.
         self._suspected_bug = (
             entry is not None
             and entry.shipped
-            and blame.category in _BUGS
+            and entry.is_bug
             and blame.category not in policy.verdicts
         )
         ran_well = self._credit(run)
@@ -150,8 +149,8 @@ class _Ledger:
             streak=self.counters.streak + 1,
             preemptions=self.counters.preemptions + self._preempted,
         )
-        if self._blame.caveat:
-            self.reasons.append(f"in doubt, as {self._blame.caveat}")
+        if self._blame.doubt:
+            self.reasons.append(f"in doubt, as {self._blame.doubt}")
         elif not self._blame.root:
             self.reasons.append("the evidence names no cause")
         return ran_well
@@ -164,7 +163,7 @@ class _Ledger:
         return True
 
     def _restore_allowance(self, run: Run) -> bool:
-        counts = self.verdict is Verdict.COUNT_AND_RETRY and not self._blame.caveat
+        counts = self.verdict is Verdict.COUNT_AND_RETRY and not self._blame.doubt
         if not (counts or (self.verdict is Verdict.ABORT and self._suspected_bug)):
             return False
         if not run.restoring or not self._take_free("restore"):
@@ -217,7 +216,7 @@ class _Ledger:
         seen = self._sight(fingerprint) if fingerprint else 0
         limit = limits[self._blame.category]
         if self.verdict is Verdict.COUNT_AND_RETRY:
-            if self._blame.category in (*_BUGS, Category.CANCELLED):
+            if self._blame.category in (Category.CODE, Category.CONFIG, Category.CANCELLED):
                 limit = limits[Category.UNKNOWN]  # The verdict was to try again, so not at once.
             if limit is not None and seen >= limit:
                 self._become(Verdict.ABORT, f"the same failure has now ended {seen} attempts")

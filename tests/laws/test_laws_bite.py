@@ -85,7 +85,7 @@ def expects_only_text(monkeypatch):
     def feed(real, rows, chunk):
         return real(rows, chunk.encode(errors="replace"))
 
-    wrap(monkeypatch, decoding.Rows, "feed", feed)
+    wrap(monkeypatch, decoding.RowDecoder, "feed", feed)
 
 
 def adds_jitter(monkeypatch):
@@ -114,7 +114,7 @@ def miscounts_lines(monkeypatch):
         rows, numbers = real(*arguments, **keywords)
         return rows, [number + 1 for number in numbers]
 
-    wrap(monkeypatch, decoding.Rows, "_split", split)
+    wrap(monkeypatch, decoding.RowDecoder, "_split", split)
 
 
 def lets_idle_rules_count(monkeypatch):
@@ -135,15 +135,15 @@ def gives_up_on_colours(monkeypatch):
     def split(real, rows, data, last):
         return real(rows, b"" if b"\x1b" in data else data, last)
 
-    wrap(monkeypatch, decoding.Rows, "_split", split)
+    wrap(monkeypatch, decoding.RowDecoder, "_split", split)
 
 
 def reads_no_live_exception(monkeypatch):
-    monkeypatch.setattr(process_scan.Source, "read_exception", lambda source, links: None)
+    monkeypatch.setattr(process_scan.ProcessScan, "read_exception", lambda source, links: None)
 
 
 def caps_preemptions(monkeypatch):
-    monkeypatch.setattr(_limits, "is_preemption", lambda entry: False)
+    wrap(monkeypatch, _limits._Ledger, "_take_free", lambda real, ledger, _: real(ledger, "other"))
 
 
 def never_runs_out_of_free_retries(monkeypatch):

@@ -16,7 +16,7 @@ from samples import BUG, ECC, OOM, RESET, decide, outcome, steps, traceback
 
 from failclass import Failure, Policy, Rule, Scanner, classify
 from failclass._matching.literals import skeletons
-from failclass._matching.prefilter import Sieve
+from failclass._matching.prefilter import Prefilter
 from failclass.files import read_history, scan_stream, write_history
 
 LOG = steps(3) + traceback(BUG)
@@ -156,14 +156,16 @@ texts = st.lists(st.sampled_from(["ab", "Abcdefg", " ", "cde", "1", "é", ".", "
 
 @settings(max_examples=200, derandomize=True, database=None, deadline=None)
 @given(regexes, st.lists(texts, min_size=20, max_size=20))
-def test_the_sieve_never_hides_a_match(source, lines):
+def test_the_prefilter_never_hides_a_match(source, lines):
     try:
         compiled = regex.compile(source, cache_pattern=False)
     except regex.error:
         return
-    marks = Sieve([(skeletons(source), 0)], {}).marks([line.encode() for line in lines])
-    for line, mark in zip(lines, marks, strict=True):
-        assert mark.probes or not compiled.search(line)
+    candidates = Prefilter([(skeletons(source), 0)], {}).candidates(
+        [line.encode() for line in lines]
+    )
+    for line, mark in zip(lines, candidates, strict=True):
+        assert mark.patterns or not compiled.search(line)
 
 
 SECRET = "s3cr3tV4lu3s3cr3tV4lu3"

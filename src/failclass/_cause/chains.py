@@ -2,71 +2,76 @@
 
 from __future__ import annotations
 
-from .._logs.events import Raised
+import enum
+
+from .._logs.events import LoggedException
 from .._matching.matcher import Match
 from .._matching.rulebook import Tier
 from .._values import Category, Verdict
 
 
+class _Says(enum.IntEnum):
+    """What one exception says of its chain, most telling first."""
+
+    PLATFORM_STOPPED_IT = enum.auto()
+    CANCELLED = enum.auto()
+    PASSING_FAULT = enum.auto()  # Whatever is raised around such a fault is no proof of a bug.
+    KNOWN_BUG = enum.auto()
+    KILLED = enum.auto()
+    TYPE_OF_A_BUG = enum.auto()
+    NOTHING = enum.auto()
+    ONLY_BEING_HANDLED = enum.auto()
+
+
 def choose(matches: list[Match]) -> list[Match]:
     """Keep the user's matches, and the catalog's best."""
-    if len(matches) == 1:
-        return [] if matches[0].entry.tier is Tier.HARMLESS else matches
     harmless = [match for match in matches if match.entry.tier is Tier.HARMLESS]
-    if harmless:
-        matches = [m for m in matches if not any(_hides(other, m) for other in harmless)]
+    matches = [m for m in matches if not any(_hides(other, m) for other in harmless)]
     kept = [match for match in matches if not match.entry.shipped]
     shipped = [match for match in matches if match.entry.shipped]
     if any(match.entry.tier > Tier.CAUSE and not match.entry.conditional for match in kept):
         # The user has said that this is a mere symptom or fallback.
         return kept + [match for match in shipped if match.entry.tier is Tier.STATED]
-    by_link: dict[Raised | None, Match] = {}
-    for match in sorted(shipped, key=lambda match: (_is_uncertain(match), _strength(match))):
-        best = by_link.get(match.link)
+    best_of: dict[LoggedException | None, Match] = {}
+    for match in sorted(shipped, key=_best_on_its_exception):
+        best = best_of.get(match.exception)
         if match.entry.conditional:  # Whether it holds is not known yet.
             kept.append(match)
-        elif not _is_uncertain(match):
-            by_link.setdefault(match.link, match)
+        elif not match.on_later_line:
+            best_of.setdefault(match.exception, match)
         elif match.entry.tier <= Tier.CAUSE and (not best or best.entry.tier > Tier.CAUSE):
-            by_link[match.link] = match
+            best_of[match.exception] = match
         elif not match.entry.types and all(m.line is not match.line for m in (*kept, best) if m):
             kept.append(match)  # It may be another process's line, so it stands by itself.
-    return [*kept, _root_of(by_link)] if by_link else kept
+    return [*kept, min(best_of.values(), key=_best_in_its_chain)] if best_of else kept
 
 
 def _hides(harmless: Match, match: Match) -> bool:
-    reaches = match.line is harmless.line or not _is_uncertain(harmless)
+    reaches = match.line is harmless.line or not harmless.on_later_line
     return reaches and (match.entry.shipped or match.entry.order >= harmless.entry.order)
 
 
-def _is_uncertain(match: Match) -> bool:
-    """Whether the line only followed an exception, and may be no part of its message."""
-    return match.link is not None and match.line not in match.link.lines
-
-
-def _strength(match: Match) -> tuple[int, int]:
+def _best_on_its_exception(match: Match) -> tuple[bool, int, int]:
     # On one exception a known symptom says more than its bare type, so there only order counts.
-    return min(match.entry.tier, Tier.FALLBACK), match.entry.order
+    return match.on_later_line, min(match.entry.tier, Tier.FALLBACK), match.entry.order
 
 
-def _root_of(by_link: dict[Raised | None, Match]) -> Match:
-    """Pick among the best matches of a chain's links. Of equals, the one printed first."""
+def _best_in_its_chain(match: Match) -> tuple[_Says, bool, int]:
+    return _says(match), match.entry.tier > Tier.CAUSE, match.line.position
 
-    def weight(match: Match) -> int:
-        entry = match.entry
-        if entry.tier is Tier.STATED:
-            return 0
-        if entry.rule.category is Category.CANCELLED:
-            return 1
-        # Whatever is raised around a fault that may pass is no proof of a bug.
-        if entry.verdict is not Verdict.ABORT and entry.rule.category is not Category.UNKNOWN:
-            return 2 if entry.tier is Tier.CAUSE else 3
-        if entry.tier is Tier.CAUSE:
-            return 4
-        if match.link and match.link.handled:
-            return 8
-        if entry.tier is Tier.FALLBACK:
-            return 6 if entry.verdict is Verdict.ABORT else 5
-        return 7
 
-    return min(by_link.values(), key=lambda match: (weight(match), match.line.position))
+def _says(match: Match) -> _Says:
+    entry = match.entry
+    if entry.tier is Tier.STATED:
+        return _Says.PLATFORM_STOPPED_IT
+    if entry.rule.category is Category.CANCELLED:
+        return _Says.CANCELLED
+    if entry.verdict is not Verdict.ABORT and entry.rule.category is not Category.UNKNOWN:
+        return _Says.PASSING_FAULT
+    if entry.tier is Tier.CAUSE:
+        return _Says.KNOWN_BUG
+    if match.exception and match.exception.handled:
+        return _Says.ONLY_BEING_HANDLED
+    if entry.tier is Tier.FALLBACK:
+        return _Says.TYPE_OF_A_BUG if entry.verdict is Verdict.ABORT else _Says.KILLED
+    return _Says.NOTHING

@@ -31,7 +31,7 @@ Block = tuple[list[bytes], Sequence[int]]
 """Rows, and the number of the line that each is on."""
 
 
-class Rows:
+class RowDecoder:
     """Undoes gzip, UTF-16, colours, JSON wrapping, odd line ends and very long lines."""
 
     def __init__(self) -> None:

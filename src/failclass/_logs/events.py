@@ -7,84 +7,99 @@ from __future__ import annotations
 
 import enum
 
-from .line_syntax import Layout, layout_of, quoted_types
+from .._text import lazy
+from .line_syntax import Syntax, quoted_types, syntax_of
 
 Stream = tuple[str, ...]
 """Who printed a line: its prefixes, outermost first, such as a pod and then a rank."""
 
+_TIME = lazy(r"(\d\d)-?(\d\d)[T _](\d\d):(\d\d):(\d\d)")
+
 
 class Line:
-    """One row. `position` counts rows, `number` lines; `probes` is what the sieve said of it."""
+    """One row. `position` counts rows, `number` lines. `candidates` are patterns that may match."""
 
-    __slots__ = ("layout", "number", "position", "probes", "stream", "text")
+    __slots__ = ("candidates", "number", "position", "stream", "syntax", "text")
 
-    def __init__(self, row: bytes, position: int, number: int, probes: tuple[int, ...]) -> None:
+    def __init__(self, row: bytes, position: int, number: int, candidates: tuple[int, ...]) -> None:
         self.text = text = row.decode("utf-8", "replace")
-        self.layout: Layout = layout_of(row)
+        self.syntax: Syntax = syntax_of(row)
         self.position = position
         self.number = number
-        self.probes = probes
-        tags = self.layout.tags
+        self.candidates = candidates
+        tags = self.syntax.tags
         self.stream: Stream = tuple([text[tag] for tag in tags]) if tags else ()
 
     @property
     def body(self) -> str:
-        return self.text[self.layout.body :]
+        return self.text[self.syntax.body :]
 
     @property
     def rank(self) -> int | None:
-        return int(self.text[self.layout.rank][:9]) if self.layout.rank else None
+        return int(self.text[self.syntax.rank][:9]) if self.syntax.rank else None
 
     @property
     def host(self) -> str | None:
-        return self.text[self.layout.host] if self.layout.host else None
+        return self.text[self.syntax.host] if self.syntax.host else None
+
+    @property
+    def time(self) -> int | None:
+        """The seconds into the year, roughly: many loggers print no year."""
+        if not (found := _TIME().search(self.text, 0, 200)):
+            return None
+        month, day, hour, minute, second = map(int, found.groups())
+        return (((month * 31 + day) * 24 + hour) * 60 + minute) * 60 + second
 
 
-class Moment:
-    """A sign of trouble. `silence` counts the rows from it to the next one."""
+class LogPoint:
+    """Where a sign of trouble stands. `output_after` counts the rows from it to the next one."""
 
-    __slots__ = ("position", "silence", "steps", "stream")
+    __slots__ = ("output_after", "position", "steps", "stream")
 
     def __init__(self, position: int, stream: Stream, steps: int) -> None:
         self.position = position
         self.stream = stream
         self.steps = steps
-        self.silence = 0
+        self.output_after = 0
 
 
-class Fate(enum.IntEnum):
-    """What an event's own form says of the process that printed it."""
+class Handling(enum.IntEnum):
+    """What the form of a line or a traceback says of how the program handled the error."""
 
-    FATAL = enum.auto()  # It reached the top of the program.
-    OPEN = enum.auto()  # The form does not say.
+    UNCAUGHT = enum.auto()  # It reached the top of the program.
+    UNKNOWN = enum.auto()
     CAUGHT = enum.auto()  # Some function caught and printed it, perhaps only to exit.
-    THREAD = enum.auto()
-    SURVIVED = enum.auto()
+    IN_THREAD = enum.auto()
+    IGNORED = enum.auto()  # A warning, or an error that the program says it passed over.
 
 
-class Raised:
-    """One exception. `lines` surely hold its message; `more` followed it, and may."""
+class LoggedException:
+    """`lines` surely hold its message; `later_lines` followed it, and may."""
 
-    __slots__ = ("frames", "handled", "lines", "more", "start", "types")
+    __slots__ = ("frames", "handled", "later_lines", "lines", "start", "types")
 
     def __init__(self, types: tuple[str, ...], line: Line, start: int, frames: list[str]) -> None:
         self.types = types + quoted_types(line.text[start:])
         self.lines = [line]
         self.start = start  # Where the type begins in the first line.
         self.frames = frames
-        self.more: list[Line] = []
-        self.handled = False
+        self.later_lines: list[Line] = []
+        self.handled = False  # It was only being handled when the next one was raised.
+
+    def extend(self, line: Line) -> None:
+        """A line is surely part of the message only where the message is plainly unfinished."""
+        unfinished = self.lines[-1].text.rstrip().endswith(":") or line.body.startswith("what():")
+        (self.lines if unfinished and not self.later_lines else self.later_lines).append(line)
 
 
 class Chain:
-    """Exceptions raised from one another, root first. `notes` are the timeline's as it began."""
+    """Exceptions raised from one another, root first. It begins on the row `start`."""
 
-    __slots__ = ("fate", "links", "moment", "notes", "rank", "start")
+    __slots__ = ("exceptions", "handling", "point", "rank", "start")
 
-    def __init__(self, fate: Fate, moment: Moment, rank: int | None, notes: dict[str, int]) -> None:
-        self.notes = notes
-        self.fate = fate
-        self.links: list[Raised] = []
-        self.start = moment.position
-        self.moment = moment
+    def __init__(self, handling: Handling, point: LogPoint, rank: int | None) -> None:
+        self.handling = handling
+        self.exceptions: list[LoggedException] = []
+        self.start = point.position
+        self.point = point
         self.rank = rank

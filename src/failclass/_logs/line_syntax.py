@@ -8,12 +8,13 @@ import re
 from typing import NamedTuple
 
 from .._text import lazy
+from .launchers import ANNOUNCE_A_DEATH
 
 
 class Kind(enum.Enum):
     TEXT = enum.auto()
     BLANK = enum.auto()
-    SOURCE = enum.auto()  # A line of the program, quoted in a traceback or a warning.
+    CODE = enum.auto()  # A line of the program, quoted in a traceback or a warning.
     START = enum.auto()
     FRAME = enum.auto()
     HEADER = enum.auto()  # `ValueError: ...`
@@ -26,7 +27,7 @@ class Kind(enum.Enum):
     UNCAUGHT = enum.auto()  # Announces a traceback that a framework prints before it exits.
 
 
-class Layout(NamedTuple):
+class Syntax(NamedTuple):
     """Offsets into any line of the same form. `name` is an exception's type or a frame's file."""
 
     form: bytes  # The line with every digit made a zero.
@@ -43,21 +44,6 @@ class Layout(NamedTuple):
     quiet: bool  # A warning, a notice, or word of a recovery.
     recovers: bool
 
-
-# Lines with none of these words can only matter while a traceback is open.
-CUES = (
-    "error",
-    "exception",
-    "traceback",
-    "interrupt",
-    "systemexit",
-    'file "',
-    ".py in ",
-    ", in ",
-    "\u2502",
-    "cell in",
-    "terminate called",
-)
 
 _LEVEL = r"DEBUG|INFO|INF|NOTICE|WARN(?:ING)?|WRN|ERROR|ERR|CRITICAL|FATAL"
 _PREFIX = re.compile(
@@ -111,7 +97,7 @@ _DRAWN_FRAME = lazy(
     r"(?:\u2502 |File )?(\S{1,400}?\.py|<ipython-input\S+>|Cell In ?\[\d+\])"
     r"(?::(\d+),?|, line \d+)?(?: in ([\w.<>]+)|$)"
 )
-_SOURCE = re.compile(
+_CODE = re.compile(
     r"\u2502 +(?:\u2771 +)?\d+ |-+> *\d+ |(?:raise|assert|except) [\w(]"
     r"|(?:print|warnings\.warn|log(?:ger|ging)?\.\w+)\("
 )
@@ -126,21 +112,25 @@ _MARKERS = (
     ("Error in sys.excepthook", Kind.IGNORED),
     ("exception was never retrieved", Kind.THREAD),
     ("Exception in callback ", Kind.THREAD),
-    ("Error executing job with overrides", Kind.UNCAUGHT),
-    ("terminated with the following error", Kind.UNCAUGHT),
-    ("Error Snippet]:", Kind.UNCAUGHT),
+    *((marker, Kind.UNCAUGHT) for marker in ANNOUNCE_A_DEATH),
+)
+# Lines with none of these words can only matter while a traceback is open.
+CUES = (
+    *("error", "exception", "interrupt", "systemexit", "terminate called"),
+    *('file "', ".py in ", ", in ", "\u2502", "cell in"),
+    *(marker for marker, _ in _MARKERS),
 )
 _NOT_HOSTS = ("slurm", "python", "nvidia", "nvme", "mlx", "eth0", "ib0", "cuda0", "step", "epoch")
 _ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 
-def layout_of(row: bytes) -> Layout:
-    """Lines that differ only in their digits share a layout, and so a place in the cache."""
+def syntax_of(row: bytes) -> Syntax:
+    """Lines that differ only in their digits share their syntax, and so a place in the cache."""
     form = row.translate(_ZERO)
-    return _cached(form) if len(form) < 600 else _layout(form)
+    return _cached(form) if len(form) < 600 else _syntax(form)
 
 
-def _layout(form: bytes) -> Layout:
+def _syntax(form: bytes) -> Syntax:
     text = form.decode(errors="replace")
     bar = _BAR_END().search(text) if "/s" in text or "s/it" in text else None
     start = body = bar.end() if bar else 0
@@ -162,7 +152,7 @@ def _layout(form: bytes) -> Layout:
     quiet = warning or recovers or level in ("I", "D", "N") or "NCCL INFO" in text
     if kind is Kind.REPORT and (quiet or text[body : body + 2] == "  "):
         kind, name = Kind.TEXT, None
-    return Layout(
+    return Syntax(
         form=form,
         kind=kind,
         body=len(text) - len(rest),
@@ -179,7 +169,7 @@ def _layout(form: bytes) -> Layout:
     )
 
 
-_cached = functools.lru_cache(maxsize=8192)(_layout)
+_cached = functools.lru_cache(maxsize=8192)(_syntax)
 
 
 def _is_host(word: str) -> bool:
@@ -191,8 +181,8 @@ def _is_host(word: str) -> bool:
 def _kind(text: str, body: int) -> tuple[Kind, slice | None]:
     if body == len(text):
         return Kind.BLANK, None
-    if _SOURCE.match(text, body):
-        return Kind.SOURCE, None
+    if _CODE.match(text, body):
+        return Kind.CODE, None
     for marker, kind in _MARKERS:
         if marker in text:
             return kind, None
@@ -245,9 +235,7 @@ def plain_frame(row: bytes) -> str | None:
     return frame_of(text) if _FRAME.fullmatch(text, 2) else None
 
 
-def header_after_frames(text: str, body: int, indented: bool) -> slice | None:
+def header_after_frames(text: str, body: int) -> slice | None:
     """Find the type in a line that follows frames, where any name or any prefix will do."""
-    if indented:
-        return None
     found = _ANY_HEADER().match(text, body) or _GLUED_HEADER().search(text, 0, 400)
     return slice(*found.span(1)) if found else None

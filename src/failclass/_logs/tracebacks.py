@@ -1,74 +1,88 @@
-"""Turn lines into events: untangle the ranks, rebuild tracebacks, tell fatal from survived."""
+"""Turn lines into events: keep the ranks apart, and rebuild each one's tracebacks.
+
+Each process's traceback is a `_Draft`, which moves through these states:
+
+    STACK ──exception's line──▶ MESSAGE ──any other output──▶ ENDED
+      ▲                            │                            │
+      └────── "the direct cause of", "During handling" ─────────┘
+"""
 
 from __future__ import annotations
 
+import enum
 import re
 from collections.abc import Callable
 
 from .._snapshot import MAX_FRAMES
-from .events import Chain, Fate, Line, Raised, Stream
+from .events import Chain, Handling, Line, LoggedException, Stream
+from .launchers import quotes_a_traceback
 from .line_syntax import Kind, frame_of, header_after_frames, plain_frame
 from .timeline import Timeline
 
 _MAX_OPEN = 2048
 _MAX_IDLE = 200
 _ATTENTION = 8
-_MAX_LINKS = 16
+_MAX_EXCEPTIONS = 16
 _MAX_RUN = 200
 _MAX_MESSAGE = 12
+_MAX_INTERRUPTIONS = 2
 _ENTRY_POINTS = (":<module>", ":_run_module_as_main", ":_bootstrap", ":spawn_main", ":<cell")
 _ANNOUNCED = {
-    Kind.IGNORED: Fate.SURVIVED,
-    Kind.THREAD: Fate.THREAD,
-    Kind.UNCAUGHT: Fate.FATAL,
-    Kind.TERMINATE: Fate.FATAL,
-    Kind.REPORT: Fate.CAUGHT,
+    Kind.IGNORED: Handling.IGNORED,
+    Kind.THREAD: Handling.IN_THREAD,
+    Kind.UNCAUGHT: Handling.UNCAUGHT,
+    Kind.TERMINATE: Handling.UNCAUGHT,
+    Kind.REPORT: Handling.CAUGHT,
 }
-_TELLING_SOURCE = re.compile(rb' *(?:assert |File "|[\w.]+: |Traceback|[|+] )')
-_RECOVERED = {Fate.CAUGHT: Fate.SURVIVED, Fate.FATAL: Fate.CAUGHT}
-_PLAIN = (Kind.TEXT, Kind.BLANK, Kind.SOURCE)
+_TELLING_CODE = re.compile(rb' *(?:assert |File "|[\w.]+: |Traceback|[|+] )')
+_AFTER_RECOVERY = {Handling.CAUGHT: Handling.IGNORED, Handling.UNCAUGHT: Handling.CAUGHT}
+_PLAIN = (Kind.TEXT, Kind.BLANK, Kind.CODE)
 
 
-class _Draft:
-    """A chain that one process is still printing."""
+class _State(enum.Enum):
+    STACK = enum.auto()  # Frames are coming, and their exception is not yet named.
+    MESSAGE = enum.auto()
+    ENDED = enum.auto()
 
-    __slots__ = (
-        "after_frame",
-        "assertion",
-        "chain",
-        "frames",
-        "in_stack",
-        "lead",
-        "seen",
-        "settled",
-        "strays",
-    )
 
-    def __init__(self, chain: Chain) -> None:
-        self.chain = chain
+class _Stack:
+    """The frames of an exception that is not yet named."""
+
+    def __init__(self) -> None:
         self.frames: list[str] = []
-        self.in_stack = True  # Frames are coming, and their exception is not yet named.
-        self.settled = chain.fate is not Fate.OPEN
-        self.after_frame: Line | None = None
-        self.assertion: Line | None = None  # The last frame's source, if it is an `assert`.
-        self.lead = 0  # The width of a prefix that we don't know, learnt from the frames.
-        self.strays = 0
-        self.seen = chain.start
+        self.last_frame: Line | None = None
+        self.assertion: Line | None = None  # The last frame's code, if it is an `assert`.
+        self.interruptions = 0  # Lines of other output since the last frame.
 
-    def add_frame(self, frame: str) -> None:
+    @property
+    def abandoned(self) -> bool:
+        return self.interruptions > _MAX_INTERRUPTIONS
+
+    def add(self, frame: str) -> None:
         if len(self.frames) >= MAX_FRAMES:
             del self.frames[MAX_FRAMES // 4]
         self.frames.append(frame)
         self.assertion = None
 
-    def quote(self, line: Line) -> bool:
-        """Go on with the chain if its last exception is a wrapper that quotes the line."""
-        if self.in_stack or (wrapper := self.chain.links[-1]).more:
-            return False
-        text = wrapper.lines[-1].text
-        if "Original Traceback" in line.text or "ray::" in text or text.endswith("user code:"):
-            wrapper.handled = self.in_stack = self.settled = True
-        return self.in_stack
+
+class _Draft:
+    """A chain that one process is still printing."""
+
+    def __init__(self, chain: Chain, announced: Handling | None) -> None:
+        self.chain = chain
+        self.announced = announced  # Where no line has said how it was handled, its frames do.
+        self.state = _State.STACK
+        self.stack = _Stack()
+        self.last_row = chain.start
+
+    def goes_on_with(self, line: Line) -> bool:
+        """Whether a stack is open, or begins here in the message of the exception just before."""
+        if self.state is not _State.STACK:
+            wrapper = self.chain.exceptions[-1]
+            if not wrapper.later_lines and quotes_a_traceback(wrapper.lines[-1].text, line.text):
+                wrapper.handled = True
+                self.state, self.announced = _State.STACK, self.chain.handling
+        return self.state is _State.STACK
 
 
 class Reader:
@@ -89,21 +103,20 @@ class Reader:
         self._on_line = on_line
         self._on_chain = on_chain
 
-    def read(self, line: Line, previous: bytes, step: int, turn: int) -> None:
-        """Take one line. `step` and `turn` say that it has a cue of the timeline's."""
-        kind, drafts = line.layout.kind, self._drafts
+    def read(self, line: Line, previous: bytes, step_cue: int, launcher_cue: int) -> None:
+        kind, drafts = line.syntax.kind, self._drafts
         plain = kind in _PLAIN
         draft = None if plain and line.position > self.attentive_until else drafts.get(line.stream)
         # Ranks take turns, so the more are printing, the further apart one's lines may be.
-        if draft and line.position - draft.seen > _MAX_IDLE + 4 * len(drafts):
+        if draft and line.position - draft.last_row > _MAX_IDLE + 4 * len(drafts):
             self._finish(line.stream)
             draft = None
         if not plain:
             self._structure(line, draft, previous)
             draft = drafts[line.stream]
-        elif not self._plain(line, draft, step, turn) or not draft:
+        elif not self._plain(line, draft, step_cue, launcher_cue) or not draft:
             return
-        draft.seen = line.position
+        draft.last_row = line.position
         if kind is not Kind.BLANK:
             self.attentive_until = line.position + _ATTENTION + 2 * len(drafts)
 
@@ -115,35 +128,24 @@ class Reader:
         prefix, found, _ = rows[index].partition(b'  File "')
         if not found:
             return 0
-        draft, source, width, taken = self._drafts[line.stream], prefix + b"    ", len(prefix), 0
+        draft, code, width, taken = self._drafts[line.stream], prefix + b"    ", len(prefix), 0
         for row in rows[index + 1 : index + _MAX_RUN]:
-            if row.startswith(source):
-                if _TELLING_SOURCE.match(row, width):
+            if row.startswith(code):
+                if _TELLING_CODE.match(row, width):
                     break
             elif row.startswith(prefix) and (frame := plain_frame(row[width:])):
-                draft.add_frame(frame)
+                draft.stack.add(frame)
             else:
                 break
             taken += 1
-        draft.seen += taken
+        draft.last_row += taken
         self.attentive_until += taken
         return taken
 
-    def _plain(self, line: Line, draft: _Draft | None, step: int, turn: int) -> bool:
-        """Take a line that has no structure of its own. Say whether it belongs to the draft."""
-        timeline = self._timeline
-        foreign = bool(turn) and timeline.turn(line)
-        if draft and draft.in_stack and not foreign and self._in_stack(line, draft):
-            return True
-        if line.layout.kind is Kind.SOURCE:
-            return False
-        if step and not foreign and timeline.watching:
-            foreign = timeline.work(line)
-        if draft and not draft.in_stack and self._in_message(line, draft, foreign):
-            return True
-        if line.probes:
-            self._on_line(line)
-        return False
+    def resume(self, chain: Chain, position: int) -> None:
+        """Go on as if the chain's last exception had just been printed."""
+        draft = self._drafts[()] = _Draft(chain, chain.handling)
+        draft.state, draft.last_row = _State.MESSAGE, position
 
     def close(self) -> None:
         for stream in list(self._drafts):
@@ -151,141 +153,136 @@ class Reader:
 
     def _finish(self, stream: Stream) -> None:
         draft = self._drafts.pop(stream, None)
-        if draft and draft.chain.links:
+        if draft and draft.chain.exceptions:
             self._on_chain(draft.chain)
 
-    def _open(self, line: Line, fate: Fate = Fate.OPEN) -> _Draft:
+    def _open(self, line: Line, announced: Handling | None = None) -> _Draft:
         self._finish(line.stream)
         if len(self._drafts) >= _MAX_OPEN:
             self._finish(next(iter(self._drafts)))
         rank = line.rank
         if rank is None:
-            rank = self._timeline.rank_in_summary(line.position)
-        if fate is Fate.OPEN and line.layout.warning:
-            fate = Fate.SURVIVED
-        draft = self._drafts[line.stream] = _Draft(self._timeline.chain(line, fate, rank))
+            rank = self._timeline.summary.rank_at(line.position)
+        if not announced and line.syntax.warning:
+            announced = Handling.IGNORED
+        chain = Chain(announced or Handling.UNKNOWN, self._timeline.mark(line), rank)
+        draft = self._drafts[line.stream] = _Draft(chain, announced)
         return draft
 
+    def _plain(self, line: Line, draft: _Draft | None, step_cue: int, launcher_cue: int) -> bool:
+        """Take a line that has no structure of its own. Say whether it belongs to the draft."""
+        unrelated = bool(launcher_cue) and self._timeline.read_launcher(line)
+        state = draft and draft.state
+        if draft and state is _State.STACK and not unrelated and self._in_stack(line, draft):
+            return True
+        if line.syntax.kind is Kind.CODE:
+            return False
+        unrelated = unrelated or (bool(step_cue) and self._timeline.read_step(line))
+        if draft and state is _State.MESSAGE and _in_message(line, draft, unrelated):
+            return True
+        if line.candidates:
+            self._on_line(line)
+        return False
+
     def _structure(self, line: Line, draft: _Draft | None, previous: bytes) -> None:
-        kind = line.layout.kind
+        kind = line.syntax.kind
         if kind is Kind.FRAME:
-            self._frame(line, draft)
+            self._frame(line, draft if draft and draft.goes_on_with(line) else self._open(line))
         elif kind is Kind.HEADER or kind is Kind.TERMINATE or kind is Kind.REPORT:
-            self._header(line, draft, line.layout.name or slice(0))
+            self._header(line, draft, line.syntax.name or slice(0))
         elif kind is Kind.CAUSE or kind is Kind.CONTEXT:
             draft = draft or self._open(line)
-            draft.in_stack, draft.strays = True, 0
-            for link in draft.chain.links:
-                link.handled |= kind is Kind.CONTEXT
+            draft.state, draft.stack.interruptions = _State.STACK, 0
+            for exception in draft.chain.exceptions:
+                exception.handled |= kind is Kind.CONTEXT
         else:
             if kind is Kind.START:
                 self._start(line, draft, previous)
             else:
                 self._open(line, _ANNOUNCED[kind])
-            if line.probes:
+            if line.candidates:
                 self._on_line(line)
 
     def _start(self, line: Line, draft: _Draft | None, previous: bytes) -> None:
-        if not draft or not draft.in_stack or draft.strays > 2:
-            draft = self._begin_stack(line, draft)
-        if not (draft.settled or draft.frames or draft.chain.links):
-            before = Line(previous, 0, 0, ())
-            layout = before.layout
-            warned = layout.recovers or (layout.warning and layout.logged)
-            draft.chain.fate = Fate.SURVIVED if warned else Fate.CAUGHT
-            # `logging.exception` prints its line first, and may be called at the top level too.
-            draft.settled = layout.error and before.stream == line.stream and not line.layout.logged
+        if not draft or draft.stack.abandoned or not draft.goes_on_with(line):
+            draft = self._open(line)
+        if draft.announced or draft.stack.frames or draft.chain.exceptions:
+            return
+        before = Line(previous, 0, 0, ())
+        warned = before.syntax.recovers or (before.syntax.warning and before.syntax.logged)
+        draft.chain.handling = Handling.IGNORED if warned else Handling.CAUGHT
+        # `logging.exception` prints its line first, and may be called at the top level too.
+        if before.syntax.error and before.stream == line.stream and not line.syntax.logged:
+            draft.announced = draft.chain.handling
 
-    def _begin_stack(self, line: Line, outer: _Draft | None) -> _Draft:
-        """Open a chain, unless the stack is quoted in the message of the exception just before."""
-        return outer if outer and outer.quote(line) else self._open(line)
-
-    def resume(self, chain: Chain, position: int) -> None:
-        """Go on as if the chain's last exception had just been printed."""
-        draft = self._drafts[()] = _Draft(chain)
-        draft.in_stack, draft.seen = False, position
-
-    def _frame(self, line: Line, draft: _Draft | None) -> None:
-        if not draft or not draft.in_stack:
-            draft = self._begin_stack(line, draft)
-        frame = frame_of(line.body)
-        if not draft.frames and not draft.settled and frame.endswith(_ENTRY_POINTS):
-            draft.chain.fate = Fate.FATAL
-        draft.add_frame(frame)
-        draft.after_frame, draft.strays = line, 0
-        draft.lead = line.text.find('  File "', line.layout.body)
+    def _frame(self, line: Line, draft: _Draft) -> None:
+        frame, stack = frame_of(line.body), draft.stack
+        if not stack.frames and not draft.announced and frame.endswith(_ENTRY_POINTS):
+            draft.chain.handling = Handling.UNCAUGHT
+        stack.add(frame)
+        stack.last_frame, stack.interruptions = line, 0
 
     def _in_stack(self, line: Line, draft: _Draft) -> bool:
         """Take a line between frames. Say whether it belongs to the traceback."""
-        layout, text, frame = line.layout, line.text, draft.after_frame
-        if layout.kind is not Kind.TEXT:
-            if text.startswith("assert ", layout.body):
-                draft.assertion = line
+        syntax, text, stack = line.syntax, line.text, draft.stack
+        if syntax.kind is not Kind.TEXT:
+            if text.startswith("assert ", syntax.body):
+                stack.assertion = line
             return True
-        body, indented = layout.body, layout.indent > 0 or text[layout.body] in "\u2502\u2570"
-        if draft.lead > body:
-            body, indented = draft.lead, text[draft.lead : draft.lead + 1] in " "
-        elif frame and 0 < layout.indent < frame.layout.indent:
-            indented = False  # The whole traceback is indented, as in torchrun's summary.
-        if draft.frames and (name := header_after_frames(text, body, indented)):
-            self._header(line, draft, name)
-            return True
-        # Some log collectors strip indentation; then only its place marks a source line.
-        stripped = frame and not frame.layout.indent and frame.position == line.position - 1
-        if draft.frames and (indented or stripped):
-            return True
-        draft.strays += 1
+        if frame := stack.last_frame:
+            body, indented = syntax.body, syntax.indent > 0 or text[syntax.body] in "\u2502\u2570"
+            # A prefix that we don't know is as wide as on the frame's line.
+            if (width := frame.text.find('  File "', frame.syntax.body)) > body:
+                body, indented = width, text[width : width + 1] in " "
+            elif 0 < syntax.indent < frame.syntax.indent:
+                indented = False  # The whole traceback is indented, as in torchrun's summary.
+            if not indented and (name := header_after_frames(text, body)):
+                self._header(line, draft, name)
+                return True
+            # Some log collectors strip indentation; then only its place marks a line of code.
+            if indented or (not frame.syntax.indent and frame.position == line.position - 1):
+                return True
+        stack.interruptions += 1
         return False
 
     def _header(self, line: Line, draft: _Draft | None, name: slice) -> None:
-        kind = line.layout.kind
+        kind = line.syntax.kind
         native = kind is Kind.TERMINATE
         types = (_undoubled(line.text[name]).replace("::", "."),)
-        if draft:
-            draft.quote(line)
-        if native or not draft or not draft.in_stack or (draft.strays > 2 and not draft.frames):
-            twin = draft.chain if draft and draft.chain.links else None
-            draft = self._open(line, _ANNOUNCED.get(kind, Fate.OPEN))
-            if twin and twin.links[-1].types[:1] == types and not twin.links[-1].more:
+        stale = draft and draft.stack.abandoned and not draft.stack.frames
+        if native or stale or not draft or not draft.goes_on_with(line):
+            before, draft = draft, self._open(line, _ANNOUNCED.get(kind))
+            twin = before.chain.exceptions[-1] if before and before.chain.exceptions else None
+            if before and twin and twin.types[:1] == types and not twin.later_lines:
                 # Processes that share a stream print their stacks first, then their exceptions.
-                draft.chain.fate, draft.frames = twin.fate, list(twin.links[-1].frames)
-        chain = draft.chain
-        if len(chain.links) >= _MAX_LINKS:
-            del chain.links[_MAX_LINKS // 2]
-        start = line.layout.body if native or kind is Kind.REPORT else name.start
-        chain.links.append(Raised(types, line, start, draft.frames))
-        if draft.assertion and draft.frames and not line.text[name.stop :].strip():
-            # Its source is all that a bare assert has to say.
-            chain.links[-1].lines.append(draft.assertion)
-        chain.moment = self._timeline.mark(line)
-        draft.frames, draft.in_stack, draft.strays = [], False, 0
+                draft.chain.handling, draft.stack.frames = before.chain.handling, list(twin.frames)
+        chain, stack = draft.chain, draft.stack
+        if len(chain.exceptions) >= _MAX_EXCEPTIONS:
+            del chain.exceptions[_MAX_EXCEPTIONS // 2]
+        start = line.syntax.body if native or kind is Kind.REPORT else name.start
+        chain.exceptions.append(LoggedException(types, line, start, stack.frames))
+        if stack.assertion and stack.frames and not line.text[name.stop :].strip():
+            chain.exceptions[-1].lines.append(stack.assertion)  # It is all that a bare assert says.
+        chain.point = self._timeline.mark(line)
+        draft.state, draft.stack = _State.MESSAGE, _Stack()
 
-    def _in_message(self, line: Line, draft: _Draft, foreign: bool) -> bool:
-        """Take a line after an exception's first. Say whether it may be part of the message."""
-        chain, layout = draft.chain, line.layout
-        link = chain.links[-1]
-        if layout.kind is Kind.BLANK:
-            return not draft.strays
-        if layout.recovers and not link.more and not draft.strays:
-            chain.fate = _RECOVERED.get(chain.fate, chain.fate)
-        head = link.lines[0].layout
-        own_prefix = layout.logged and not head.logged
-        full = len(link.lines) + len(link.more) >= _MAX_MESSAGE
-        if foreign or own_prefix or chain.fate is Fate.SURVIVED or full:
-            draft.strays += 1
-            return False
-        if draft.strays:
-            return False
-        extend_message(link, line)
+
+def _in_message(line: Line, draft: _Draft, unrelated: bool) -> bool:
+    """Take a line after an exception's first. Say whether it may be part of the message."""
+    chain, syntax, exception = draft.chain, line.syntax, draft.chain.exceptions[-1]
+    if syntax.kind is Kind.BLANK:
         return True
+    if syntax.recovers and not exception.later_lines:
+        chain.handling = _AFTER_RECOVERY.get(chain.handling, chain.handling)
+    own_prefix = syntax.logged and not exception.lines[0].syntax.logged
+    full = len(exception.lines) + len(exception.later_lines) >= _MAX_MESSAGE
+    if unrelated or own_prefix or full or chain.handling is Handling.IGNORED:
+        draft.state = _State.ENDED
+        return False
+    exception.extend(line)
+    return True
 
 
 def _undoubled(name: str) -> str:
     """Ranks that fail at the same instant print `KeyErrorKeyError`."""
     return name[: (name + name).index(name, 1)] if name else name
-
-
-def extend_message(link: Raised, line: Line) -> None:
-    """Add a line to an exception: as sure where the message so far is plainly unfinished."""
-    unfinished = link.lines[-1].text.rstrip().endswith(":") or line.body.startswith("what():")
-    (link.lines if unfinished and not link.more else link.more).append(line)

@@ -1,4 +1,4 @@
-"""Reduce a source's hits to a few findings that are safe to show and to send."""
+"""Turn hits and facts into findings that are safe to show and to send."""
 
 from __future__ import annotations
 
@@ -9,37 +9,9 @@ from .._text import clean, fit, printable
 from .._values import Evidence, Finding
 from .hits import Hit
 from .matcher import Facts
-from .rulebook import Entry, Tier
+from .rulebook import Entry
 
-_MAX_FINDINGS = 6
 _MAX_JSON = 500  # Escapes make other scripts six times as long.
-
-
-def worth_keeping(hits: list[Hit]) -> list[Hit]:
-    """Keep few, but among them every verdict of the best tier, so that blame is unchanged."""
-    if len(hits) < 2:
-        return hits
-
-    def rank(hit: Hit) -> tuple[bool, bool, int, int]:
-        entry = hit.match.entry
-        by_order = entry.tier in (Tier.FIRST, Tier.USER, Tier.SYMPTOM)
-        return hit.survived, bool(hit.doubt), entry.tier, entry.order if by_order else 0
-
-    ranked = sorted(hits, key=rank)
-    distinct: dict[object, Hit] = {}
-    for hit in ranked:
-        entry = hit.match.entry
-        host = entry.rule.host_bound and (
-            hit.match.line.host,
-            hit.match.found and hit.match.found[0],
-        )
-        distinct.setdefault((entry, host), hit)
-    kinds: dict[object, Hit] = {}
-    for hit in distinct.values():
-        rule = hit.match.entry.rule
-        kinds.setdefault((rank(hit)[:3], rule.category, rule.verdict, rule.capped), hit)
-    kept = list(dict.fromkeys([*kinds.values(), *distinct.values()]))[:_MAX_FINDINGS]
-    return [hit for hit in hits if hit in kept]
 
 
 def finding_of_facts(entry: Entry, facts: Facts, place: Evidence, ended: float | None) -> Finding:
@@ -61,7 +33,7 @@ def finding_of_facts(entry: Entry, facts: Facts, place: Evidence, ended: float |
 def finding_of_hit(
     hit: Hit, place: Evidence, ended: float | None, hosts: dict[int | None, str]
 ) -> Finding:
-    entry, line, found, link = hit.match
+    entry, line, found, exception = hit.match
     start = hit.match.start
     text = clean(line.text[start:], focus=found.start() - start if found else 0)
     rank = hit.rank if place.rank is None else place.rank
@@ -73,12 +45,12 @@ def finding_of_hit(
         line=line.number or None,
         rank=rank,
         host=printable(host)[:253] if host else place.host,
-        frame=_frame(link.frames[-1]) if link and link.frames else None,
+        frame=_frame(exception.frames[-1]) if exception and exception.frames else None,
     )
     return Finding(
         rule=entry.rule.id,
         evidence=evidence,
-        raised=link is not None,
+        raised=exception is not None,
         survived=hit.survived,
         doubt=hit.doubt,
         ended=ended,

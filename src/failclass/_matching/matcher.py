@@ -7,12 +7,12 @@ import re
 from typing import NamedTuple
 
 from .. import _exit_codes
-from .._logs.events import Chain, Line, Raised
-from .._logs.timeline import Timeline
+from .._logs.events import Chain, Line, LoggedException
 from .rulebook import Entry, Rulebook, ancestry
 from .timeouts import Guard, Pattern
 
 _SHORTLY_BEFORE = 20
+_MAX_RUNS = 1000
 
 
 class Facts(NamedTuple):
@@ -29,14 +29,19 @@ class Match(NamedTuple):
     entry: Entry
     line: Line
     found: re.Match[str] | None = None
-    link: Raised | None = None
+    exception: LoggedException | None = None
 
     @property
     def start(self) -> int:
         """Where the line's own text begins: after its prefixes, unless the match is in them."""
-        line, link, found = self.line, self.link, self.found
-        start = link.start if link and line is link.lines[0] else line.layout.body
+        line, exception, found = self.line, self.exception, self.found
+        start = exception.start if exception and line is exception.lines[0] else line.syntax.body
         return min(start, found.start()) if found and found.string is line.text else start
+
+    @property
+    def on_later_line(self) -> bool:
+        """Whether the line only followed an exception, and may be no part of its message."""
+        return self.exception is not None and self.line not in self.exception.lines
 
 
 def holds(entry: Entry, facts: Facts) -> bool:
@@ -71,54 +76,65 @@ def met_by_facts(book: Rulebook, facts: Facts) -> tuple[Entry, ...]:
 
 
 class Matcher:
-    """Matches the events of one source."""
+    """Matches the events of one process."""
 
-    def __init__(self, book: Rulebook, guard: Guard, timeline: Timeline) -> None:
+    def __init__(self, book: Rulebook, guard: Guard) -> None:
         self._book = book
         self._guard = guard
-        self._timeline = timeline
+        # By rule: the runs of rows, first and last, on which its `after` or `unless` was found.
+        self.context: dict[str, list[tuple[int, int]]] = {}
 
     def line(self, line: Line) -> list[Match]:
         """Give the matches of a line that is no part of an exception, in the rules' order."""
-        matches, notes = self._probe(line, None), self._timeline.notes
-        for match in matches:
-            if match.entry.after or match.entry.unless:
-                return [m for m in matches if self._allows(m, [line], line.position, notes)]
-        return matches
+        matches = self._try_candidates(line, None)
+        return [match for match in matches if self._allows(match, [line], line.position)]
 
     def chain(self, chain: Chain) -> list[Match]:
         """Give the matches of a chain, root first. Types and frames may be anywhere in it."""
         found, lines = [], []
         types: set[str] = set()
-        for link in chain.links:
-            types |= ancestry(link.types)
-            found += [Match(e, link.lines[0], None, link) for e in self._book.for_types(link.types)]
-            for line in link.lines + link.more:
+        for exception in chain.exceptions:
+            types |= ancestry(exception.types)
+            found += [
+                Match(e, exception.lines[0], None, exception)
+                for e in self._book.for_types(exception.types)
+            ]
+            for line in exception.lines + exception.later_lines:
                 lines.append(line)
-                found += self._probe(line, link)
-        frames = "\n".join([_file_and_function(f) for link in chain.links for f in link.frames])
+                found += self._try_candidates(line, exception)
+        frames = "\n".join(
+            [_file_and_function(f) for exception in chain.exceptions for f in exception.frames]
+        )
         return [
             match
             for match in found
             if (not (entry := match.entry).types or not entry.types.isdisjoint(types))
             and (not entry.frames or (frames and self._has_frames(entry, frames)))
-            and self._allows(match, lines, chain.start, chain.notes)
+            and self._allows(match, lines, chain.start)
         ]
 
-    def _probe(self, line: Line, link: Raised | None) -> list[Match]:
+    def _try_candidates(self, line: Line, exception: LoggedException | None) -> list[Match]:
         matches: list[Match] = []
-        for index in line.probes:
-            entry, pattern, notes = self._book.probes[index]
-            if notes:
+        for index in line.candidates:
+            entry, pattern, sets_context = self._book.line_patterns[index]
+            if sets_context:
                 if self._search(entry, pattern, line):
-                    self._timeline.note(entry.rule.id, line)
+                    self._note(entry, line.position)
             elif (
-                (link or not (entry.types or entry.frames))
+                (exception or not (entry.types or entry.frames))
                 and not (matches and matches[-1].entry is entry)
                 and (found := self._search(entry, pattern, line))
             ):
-                matches.append(Match(entry, line, found, link))
+                matches.append(Match(entry, line, found, exception))
         return matches
+
+    def _note(self, entry: Entry, row: int) -> None:
+        runs = self.context.setdefault(entry.rule.id, [])
+        if runs and runs[-1][0] <= row <= runs[-1][1] + _SHORTLY_BEFORE:
+            runs[-1] = (runs[-1][0], max(row, runs[-1][1]))
+        else:
+            runs.append((row, row))
+            del runs[:-_MAX_RUNS]
 
     def _search(self, entry: Entry, pattern: Pattern, line: Line) -> re.Match[str] | None:
         search, rule = self._guard.search, entry.rule.id
@@ -126,15 +142,18 @@ class Matcher:
             return search(rule, pattern, line.text)
         # `^` may mean the start of the line, of what follows its prefixes, or of a message.
         found = search(rule, pattern, line.body)
-        if not found and line.layout.body:
+        if not found and line.syntax.body:
             found = search(rule, pattern, line.text)
-        if not found and line.layout.name:
-            found = search(rule, pattern, line.text[line.layout.name.stop :].lstrip(": "))
+        if not found and line.syntax.name:
+            found = search(rule, pattern, line.text[line.syntax.name.stop :].lstrip(": "))
         return found
 
-    def _allows(self, match: Match, lines: list[Line], start: int, notes: dict[str, int]) -> bool:
+    def _allows(self, match: Match, lines: list[Line], start: int) -> bool:
         entry = match.entry
-        if entry.after and notes.get(entry.rule.id, -99) < start - _SHORTLY_BEFORE:
+        if entry.after and not any(
+            first <= start <= last + _SHORTLY_BEFORE
+            for first, last in self.context.get(entry.rule.id, ())
+        ):
             return False
         for pattern in entry.unless:
             for line in lines:

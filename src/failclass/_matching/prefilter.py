@@ -25,21 +25,21 @@ _WORDS = bytes(b if chr(b) in string.ascii_lowercase + "\n" else 32 for b in ran
 _KEY_WORD = re.compile(rf"(?<=[^a-z{UNKNOWN}])(?:[a-z]{{{_STEM},}}|[a-z]+(?=[^a-z{UNKNOWN}]))")
 
 
-class Mark(NamedTuple):
+class Candidates(NamedTuple):
     """The patterns that may match a row, and the reader's cues in it as bit flags."""
 
-    probes: tuple[int, ...]
+    patterns: tuple[int, ...]
     cues: int
 
 
-DULL = Mark((), 0)
+NOTHING = Candidates((), 0)
 
 
-class _Entry:
+class _Skeleton:
     """One skeleton. Its phrases are worked out only once its words have turned up."""
 
-    def __init__(self, probe: int | None, cue: int, shape: str, words: list[str]) -> None:
-        self.probe = probe
+    def __init__(self, pattern: int | None, cue: int, shape: str, words: list[str]) -> None:
+        self.pattern = pattern
         self.cue = cue
         self.stems = set(map(_stem_of, words))
         self._shape = shape
@@ -54,28 +54,28 @@ def _shape(data: bytes) -> str:
     return data.translate(_LOWER, _DIGITS).decode("latin-1")
 
 
-class Sieve:
+class Prefilter:
     """Safe to share between threads: the cache only gains entries, or is replaced whole."""
 
     def __init__(
-        self, probes: Iterable[tuple[tuple[str, ...], int]], cues: dict[int, tuple[str, ...]]
+        self, patterns: Iterable[tuple[tuple[str, ...], int]], cues: dict[int, Iterable[str]]
     ) -> None:
-        self._by_stem: dict[str, list[_Entry]] = {}
-        self._by_phrase: dict[str, list[_Entry]] = {}
+        self._by_stem: dict[str, list[_Skeleton]] = {}
+        self._by_phrase: dict[str, list[_Skeleton]] = {}
         self._vocabulary: set[str] = set()
-        self._cache: dict[str, Mark] = {}
+        self._cache: dict[str, Candidates] = {}
         self._cached = 0
-        for probe, (skeletons, cue) in enumerate(probes):
+        for pattern, (skeletons, cue) in enumerate(patterns):
             for skeleton in skeletons:
-                self._add(probe, cue, skeleton)
-        for flag, phrases in cues.items():
-            for phrase in phrases:
-                self._add(None, flag, UNKNOWN + phrase + UNKNOWN)
+                self._add(pattern, cue, skeleton)
+        for flag, texts in cues.items():
+            for text in texts:
+                self._add(None, flag, UNKNOWN + text + UNKNOWN)
 
-    def _add(self, probe: int | None, cue: int, skeleton: str) -> None:
+    def _add(self, pattern: int | None, cue: int, skeleton: str) -> None:
         shape = _shape(skeleton.encode(errors="replace"))
         words = _KEY_WORD.findall(shape)
-        entry = _Entry(probe, cue, shape, words)
+        entry = _Skeleton(pattern, cue, shape, words)
         key = max(words, key=len) if words else ""
         if len(key) > 2:
             self._vocabulary |= entry.stems
@@ -83,7 +83,7 @@ class Sieve:
         else:
             self._by_phrase.setdefault(entry.phrases[0], []).append(entry)
 
-    def marks(self, rows: Sequence[bytes]) -> list[Mark]:
+    def candidates(self, rows: Sequence[bytes]) -> list[Candidates]:
         if self._cached > _MAX_CACHED:
             self._cache, self._cached = {}, 0
         cache = self._cache
@@ -93,7 +93,7 @@ class Sieve:
             self._cached += sum(map(len, new)) + 100 * len(new)
         return list(map(cache.__getitem__, shapes))
 
-    def _learn(self, shapes: list[str]) -> dict[str, Mark]:
+    def _learn(self, shapes: list[str]) -> dict[str, Candidates]:
         text = "\n".join(shapes)
         spaced = text.encode("latin-1").translate(_WORDS).replace(b"\n", b" | ")
         stems = list(map(_stem_of, spaced.decode("ascii").split()))
@@ -103,7 +103,7 @@ class Sieve:
             for stem in present & self._by_stem.keys()
             if (entries := [entry for entry in self._by_stem[stem] if entry.stems <= present])
         }
-        suspects: dict[str, list[_Entry]] = {}
+        suspects: dict[str, list[_Skeleton]] = {}
         if live:
             live["|"], row = [], 0  # It stands for the end of a row.
             for stem in filter(live.__contains__, stems):
@@ -114,20 +114,20 @@ class Sieve:
         for phrase in [phrase for phrase in self._by_phrase if phrase in text]:
             for shape in [shape for shape in shapes if phrase in shape]:
                 suspects.setdefault(shape, []).extend(self._by_phrase[phrase])
-        marks = dict.fromkeys(shapes, DULL)
+        candidates = dict.fromkeys(shapes, NOTHING)
         for shape, entries in suspects.items():
-            marks[shape] = _confirm(shape, entries)
-        return marks
+            candidates[shape] = _confirm(shape, entries)
+        return candidates
 
 
-def _confirm(shape: str, entries: list[_Entry]) -> Mark:
-    probes, cues = set(), 0
+def _confirm(shape: str, entries: list[_Skeleton]) -> Candidates:
+    patterns, cues = set(), 0
     for entry in entries:
         for phrase in entry.phrases:
             if phrase not in shape:
                 break
         else:
             cues |= entry.cue
-            if entry.probe is not None:
-                probes.add(entry.probe)
-    return Mark(tuple(sorted(probes)), cues) if probes or cues else DULL
+            if entry.pattern is not None:
+                patterns.add(entry.pattern)
+    return Candidates(tuple(sorted(patterns)), cues) if patterns or cues else NOTHING

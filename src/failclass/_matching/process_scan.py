@@ -6,32 +6,35 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from .._cause.chains import choose
-from .._logs.decoding import Block, Rows
-from .._logs.events import Chain, Fate, Line, Moment, Raised
+from .._cause.ranking import best_few
+from .._cause.standing import DIED_AT_ONCE, judge
+from .._logs.decoding import Block, RowDecoder
+from .._logs.events import Chain, Handling, Line, LoggedException, LogPoint
 from .._logs.line_syntax import Kind
 from .._logs.timeline import Timeline
-from .._logs.tracebacks import Reader, extend_message
+from .._logs.tracebacks import Reader
 from .._snapshot import Link
 from .._text import EVIDENCE_SIZE
 from .._values import Evidence, Finding, Verdict
-from .findings import finding_of_facts, finding_of_hit, worth_keeping
-from .hits import DIED_AT_ONCE, Tally
+from .findings import finding_of_facts, finding_of_hit
+from .hits import Hit, Hits
 from .matcher import Facts, Match, Matcher, met_by_facts
-from .prefilter import DULL
-from .rulebook import STEP, TURN, Rulebook, Tier
+from .prefilter import NOTHING
+from .rulebook import LAUNCHER, STEP, Rulebook, Tier
 from .timeouts import Guard
 
 _PROSE = (Kind.TEXT, Kind.BLANK)
 _MAX_MESSAGE_ROWS = 64
 _MAX_REMEMBERED = 1000
+_MAX_FINDINGS = 6
 
 
-class Source:
+class ProcessScan:
     def __init__(self, book: Rulebook, guard: Guard) -> None:
         self._book = book
         self._timeline = Timeline()
-        self._tally = Tally(self._timeline)
-        self._matcher = Matcher(book, guard, self._timeline)
+        self._hits = Hits(self._timeline.attempts)
+        self._matcher = Matcher(book, guard)
         self._reader = Reader(self._timeline, self._on_line, self._on_chain)
         self._passed_over: set[tuple[int, ...]] = set()
         self._position = 0
@@ -45,18 +48,18 @@ class Source:
     def _read_block(self, rows: list[bytes], numbers: Sequence[int]) -> None:
         reader, timeline, start = self._reader, self._timeline, self._position
         attentive_until = reader.attentive_until - start
-        marks = enumerate(self._book.sieve.marks(rows))
-        for index, mark in marks:
-            if mark is DULL and index > attentive_until:
+        filtered = enumerate(self._book.prefilter.candidates(rows))
+        for index, mark in filtered:
+            if mark is NOTHING and index > attentive_until:
                 continue
-            probes, cues = mark
-            if cues & ~STEP or index <= attentive_until or (cues and timeline.watching):
-                line = Line(rows[index], start + index, numbers[index], probes)
+            candidates, cues = mark
+            if cues & ~STEP or index <= attentive_until or (cues and timeline.counter.watching):
+                line = Line(rows[index], start + index, numbers[index], candidates)
                 previous = rows[index - 1] if index else self._previous
-                reader.read(line, previous, cues & STEP, cues & TURN)
-                if line.layout.kind is Kind.FRAME:
+                reader.read(line, previous, cues & STEP, cues & LAUNCHER)
+                if line.syntax.kind is Kind.FRAME:
                     for _ in range(reader.read_stack(line, rows, index)):
-                        next(marks)
+                        next(filtered)
                 attentive_until = reader.attentive_until - start
         self._position += len(rows)
         self._previous = rows[-1]
@@ -79,76 +82,86 @@ class Source:
         if not raised:
             return
         self._reader.close()
-        chain = self._timeline.chain(raised[-1][0].lines[0], Fate.FATAL, None)
-        chain.links = [exception for exception, _ in raised]
+        chain = Chain(Handling.UNCAUGHT, self._timeline.mark(raised[-1][0].lines[0]), None)
+        chain.exceptions = [exception for exception, _ in raised]
         self._reader.resume(chain, self._position)
         for exception, quoted in reversed(raised):
             exception.handled |= bool(quoted)
             self._read_unnumbered(quoted)
 
-    def _raised(self, link: Link) -> tuple[Raised, list[bytes]]:
+    def _raised(self, link: Link) -> tuple[LoggedException, list[bytes]]:
         """Give the exception, and the rows of any traceback that its message quotes."""
         rows = _rows_of(f"{link.types[0]}: {link.message}" if link.message else link.types[0])
         head = rows[:_MAX_MESSAGE_ROWS]
-        marks = self._book.sieve.marks(head)
+        filtered = self._book.prefilter.candidates(head)
         first, *others = (
-            Line(row, self._position + index, 0, marks[index].probes)
+            Line(row, self._position + index, 0, filtered[index].patterns)
             for index, row in enumerate(head)
         )
-        raised = Raised(link.types, first, first.layout.body, list(link.frames))
+        raised = LoggedException(link.types, first, first.syntax.body, list(link.frames))
         raised.handled = link.handled
-        own = list(itertools.takewhile(lambda line: line.layout.kind in _PROSE, others))
+        own = list(itertools.takewhile(lambda line: line.syntax.kind in _PROSE, others))
         for line in own:
-            if line.layout.kind is Kind.TEXT:
-                extend_message(raised, line)
+            if line.syntax.kind is Kind.TEXT:
+                raised.extend(line)
         self._position += 1 + len(own)
         return raised, rows[1 + len(own) :]
 
     def _on_line(self, line: Line) -> None:
-        quiet = line.layout.quiet
-        if quiet and line.probes in self._passed_over:
+        quiet = line.syntax.quiet
+        if quiet and line.candidates in self._passed_over:
             return
-        fate = Fate.SURVIVED if quiet else Fate.OPEN
-        if entry := self._book.remembered.get(line.layout.form):
-            self._tally.add(Match(entry, line), fate, self._timeline.mark(line), line.rank)
+        handling = Handling.IGNORED if quiet else Handling.UNKNOWN
+        if entry := self._book.remembered.get(line.syntax.form):
+            self._hits.add(Hit(Match(entry, line), handling, self._timeline.mark(line), line.rank))
         elif matches := self._matcher.line(line):
-            if quiet and self._book.ignores_warnings(line.probes):
+            if quiet and self._book.ignores_warnings(line.candidates):
                 self._pass_over(line)
-            for match in _chosen(matches, fate):
-                if not _sees(match, fate):
-                    moment = Moment(line.position, line.stream, 0)
+            for match in _chosen(matches, handling):
+                if not _sees(match, handling):
+                    point = LogPoint(line.position, line.stream, 0)
                 elif match.entry.conditional:
-                    moment = self._timeline.watch(line)
+                    point = self._timeline.watch(line)
                 else:
-                    moment = self._timeline.mark(line)
+                    point = self._timeline.mark(line)
                     if len(matches) == 1:
-                        self._remember(line.layout.form, match, ())
-                self._tally.add(match, fate, moment, line.rank)
+                        self._remember(line.syntax.form, match, ())
+                self._hits.add(Hit(match, handling, point, line.rank))
 
     def _on_chain(self, chain: Chain) -> None:
-        link, key = chain.links[0], None
-        if len(chain.links) == len(link.lines) == 1 and not link.more and not chain.notes:
-            key = (link.lines[0].layout.form, link.types, tuple(link.frames), chain.fate)
+        link, key = chain.exceptions[0], None
+        if (
+            len(chain.exceptions) == len(link.lines) == 1
+            and not link.later_lines
+            and not self._matcher.context
+        ):
+            key = (link.lines[0].syntax.form, link.types, tuple(link.frames), chain.handling)
         if entry := self._book.remembered.get(key):
             chosen = [Match(entry, link.lines[0], None, link)]
         else:
-            chosen = _chosen(self._matcher.chain(chain), chain.fate)
+            chosen = _chosen(self._matcher.chain(chain), chain.handling)
             if key and len(chosen) == 1:
                 self._remember(key, chosen[0], link.types)
         for match in chosen:
-            self._tally.add(match, chain.fate, chain.moment, chain.rank)
+            self._hits.add(Hit(match, chain.handling, chain.point, chain.rank))
 
     def _pass_over(self, line: Line) -> None:
         """One of a flood of warnings is enough to explain that they did not count."""
         if len(self._passed_over) < _MAX_REMEMBERED:
-            self._passed_over.add(line.probes)
+            self._passed_over.add(line.candidates)
 
     def _remember(self, form: object, match: Match, types: tuple[str, ...]) -> None:
         """A thousand ranks print one error, each with its own numbers. Match it once."""
         book, line = self._book, match.line
-        whole = len(line.text) - line.layout.body <= EVIDENCE_SIZE  # Or the match must be located.
-        whole = whole and (not match.found or match.found.start() >= line.layout.body)
-        if not match.entry.rule.host_bound and whole and book.sees_only_form(line.probes, types):
+        all_shown = (
+            len(line.text) - line.syntax.body <= EVIDENCE_SIZE
+        )  # Or the match must be located.
+        all_shown = all_shown and (not match.found or match.found.start() >= line.syntax.body)
+        if (
+            not match.entry.rule.host_bound
+            and all_shown
+            and book.sees_only_form(line.candidates, types)
+        ):
             if len(book.remembered) >= _MAX_REMEMBERED:
                 book.remembered = {}
             book.remembered[form] = match.entry
@@ -158,38 +171,42 @@ class Source:
     ) -> tuple[list[Finding], set[int | None]]:
         """Give the findings, and the ranks that showed only symptoms."""
         self._reader.close()
-        self._timeline.close(self._position)
-        vetoes, cut = self._timeline.notes, self._timeline.cut
-        entries = [e for e in met_by_facts(self._book, facts) if vetoes.get(e.rule.id, -1) <= cut]
+        self._timeline.end_output(self._position)
+        boundary = self._timeline.attempts.boundary
+        vetoed = {rule for rule, runs in self._matcher.context.items() if runs[-1][1] > boundary}
+        entries = [e for e in met_by_facts(self._book, facts) if e.rule.id not in vetoed]
         killers = [e for e in entries if e.shipped and e.tier is Tier.FALLBACK]
-        hits = self._tally.settle(
-            facts, killed=any(e.verdict is not Verdict.ABORT for e in killers)
-        )
+        hits = self._hits.of_last_attempt(facts)
+        judge(hits, self._timeline, killed=any(e.verdict is not Verdict.ABORT for e in killers))
         causes = [hit for hit in hits if hit.sure and hit.match.entry.tier < Tier.SYMPTOM]
-        if any(hit.fate is Fate.FATAL and hit.moment.silence <= DIED_AT_ONCE for hit in causes):
+        if any(
+            hit.handling is Handling.UNCAUGHT and hit.point.output_after <= DIED_AT_ONCE
+            for hit in causes
+        ):
             entries = [entry for entry in entries if entry not in killers]
         findings = [
-            finding_of_hit(hit, place, ended, self._timeline.hosts) for hit in worth_keeping(hits)
+            finding_of_hit(hit, place, ended, self._timeline.summary.hosts)
+            for hit in best_few([(hit, hit.entry) for hit in hits], _MAX_FINDINGS)
         ]
         findings += [finding_of_facts(entry, facts, place, ended) for entry in entries]
-        followers = self._tally.followers() - {hit.rank for hit in causes}
+        followers = self._hits.followers() - {hit.rank for hit in causes}
         if place.rank is not None:
             stopped = followers or any(entry.tier is Tier.SYMPTOM for entry in entries)
             return findings, {place.rank} if stopped and not causes else set()
         return findings, followers - {None} or (set() if causes else followers)
 
 
-def _sees(match: Match, fate: Fate) -> bool:
-    fatal = fate is not Fate.SURVIVED and fate is not Fate.THREAD
+def _sees(match: Match, handling: Handling) -> bool:
+    fatal = handling is not Handling.IGNORED and handling is not Handling.IN_THREAD
     return fatal or match.entry.rule.sees != "fatal" or match.entry.tier is Tier.HARMLESS
 
 
-def _chosen(matches: list[Match], fate: Fate) -> list[Match]:
+def _chosen(matches: list[Match], handling: Handling) -> list[Match]:
     """A rule that cannot see the event must not crowd out one that can."""
-    seeing = [match for match in matches if _sees(match, fate)]
+    seeing = [match for match in matches if _sees(match, handling)]
     return choose(matches if all(match.entry.conditional for match in seeing) else seeing)
 
 
 def _rows_of(text: str) -> list[bytes]:
-    rows = Rows()
+    rows = RowDecoder()
     return [row for block, _ in itertools.chain(rows.feed(text), rows.close()) for row in block]

@@ -9,16 +9,15 @@ from typing import NamedTuple
 
 from .. import _exit_codes
 from .._config.catalog import catalog
-from .._logs.line_syntax import CUES
-from .._logs.timeline import STEP_CUES, TURN_CUES
+from .._logs import launchers, line_syntax, progress
 from .._rule import Rule, reads_facts, reads_text, table_of_rule, usual_verdict
 from .._text import digest
-from .._values import Role
+from .._values import Category, Role
 from .literals import skeletons
-from .prefilter import Sieve
+from .prefilter import Prefilter
 from .timeouts import Pattern
 
-STRUCTURE, STEP, TURN, PROBE = 1, 2, 4, 8
+STRUCTURE, STEP, LAUNCHER, PATTERN = 1, 2, 4, 8
 
 
 class Tier(enum.IntEnum):
@@ -55,6 +54,9 @@ class Entry:
         self.exit_codes = [_exit_codes.span(value) for value in rule.exit_code]
         self.other_codes = [_exit_codes.span(value) for value in rule.not_exit_code]
         self.reasons = {reason.lower() for reason in rule.reason}
+        self.is_bug = rule.category in (Category.CODE, Category.CONFIG)
+        # A preemption that the job cannot have brought about.
+        self.is_preemption = rule.category is Category.PREEMPTION and not rule.capped
         self.tier = Tier[rule.role.name]
         if not shipped and rule.role is not Role.HARMLESS:
             if rule.first:
@@ -63,17 +65,17 @@ class Entry:
                 self.tier = Tier.USER
 
 
-class Probe(NamedTuple):
-    """A pattern that is tried on lines. One that only `notes` is an `after` or an `unless`."""
+class LinePattern(NamedTuple):
+    """A pattern that is tried on lines. One that `sets_context` is an `after` or an `unless`."""
 
     entry: Entry
     pattern: Pattern
-    notes: bool
+    sets_context: bool
 
     @property
     def cue(self) -> int:
         """A pattern for exceptions only is no reason to look at an ordinary line."""
-        return PROBE if self.notes or not (self.entry.types or self.entry.frames) else 0
+        return PATTERN if self.sets_context or not (self.entry.types or self.entry.frames) else 0
 
 
 class Rulebook:
@@ -87,45 +89,49 @@ class Rulebook:
         self.by_id.update((entry.rule.id, entry) for entry in self.entries)
         self.for_types = functools.lru_cache(maxsize=1024)(self._for_types)
         self.sees_only_form = functools.lru_cache(maxsize=1024)(self._sees_only_form)
-        self.remembered: dict[object, Entry] = {}
+        self.remembered: dict[object, Entry] = {}  # See `ProcessScan._remember`.
         self._by_type: dict[str, list[Entry]] = {}
         self.by_facts: list[Entry] = []
-        self.probes: list[Probe] = []
+        self.line_patterns: list[LinePattern] = []
         for entry in self.entries:
             self._index(entry)
-        self.sieve = Sieve(
-            ((skeletons(probe.pattern.source), probe.cue) for probe in self.probes),
-            {STRUCTURE: CUES, STEP: STEP_CUES, TURN: TURN_CUES},
+        self.prefilter = Prefilter(
+            ((skeletons(item.pattern.source), item.cue) for item in self.line_patterns),
+            {
+                STRUCTURE: line_syntax.CUES,
+                STEP: progress.CUES,
+                LAUNCHER: [text for _, regex in launchers.MARKERS for text in skeletons(regex)],
+            },
         )
         self.digest = digest(shipped and catalog().checksum, disable, *map(table_of_rule, own))
 
     def _index(self, entry: Entry) -> None:
-        self.probes += [Probe(entry, pattern, False) for pattern in entry.patterns]
-        self.probes += [Probe(entry, pattern, True) for pattern in entry.after]
+        self.line_patterns += [LinePattern(entry, pattern, False) for pattern in entry.patterns]
+        self.line_patterns += [LinePattern(entry, pattern, True) for pattern in entry.after]
         if not reads_text(entry.rule):
             self.by_facts.append(entry)
-            self.probes += [Probe(entry, pattern, True) for pattern in entry.unless]
+            self.line_patterns += [LinePattern(entry, pattern, True) for pattern in entry.unless]
         elif not entry.patterns:
             for name in entry.types or ["BaseException"]:
                 self._by_type.setdefault(name, []).append(entry)
 
-    def ignores_warnings(self, probes: tuple[int, ...]) -> bool:
-        """Whether nothing that these probes could find on a warning would count."""
-        for index in probes:
-            entry, _, notes = self.probes[index]
-            if notes or (entry.rule.sees != "fatal" and not entry.types):
+    def ignores_warnings(self, candidates: tuple[int, ...]) -> bool:
+        """Whether nothing that these patterns could find on a warning would count."""
+        for index in candidates:
+            entry, _, sets_context = self.line_patterns[index]
+            if sets_context or (entry.rule.sees != "fatal" and not entry.types):
                 return False
         return True
 
-    def _sees_only_form(self, probes: tuple[int, ...], types: tuple[str, ...]) -> bool:
+    def _sees_only_form(self, candidates: tuple[int, ...], types: tuple[str, ...]) -> bool:
         """Whether events that differ only in their digits are sure to meet the same rules."""
-        tried = [p for p in map(self.probes.__getitem__, probes) if types or p.cue]
-        patterns = [probe.pattern for probe in tried]
-        for entry in [probe.entry for probe in tried] + self.for_types(types):
+        tried = [p for p in map(self.line_patterns.__getitem__, candidates) if types or p.cue]
+        patterns = [item.pattern for item in tried]
+        for entry in [item.entry for item in tried] + self.for_types(types):
             if not entry.shipped:
                 return False
             patterns += entry.unless
-        if any(probe.notes or probe.entry.after for probe in tried):
+        if any(item.sets_context or item.entry.after for item in tried):
             return False
         return not any(pattern.tells_digits_apart for pattern in patterns)
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
-
+from .._cause.ranking import best_few
 from .._failure import Failure
-from .._logs.decoding import Rows
+from .._logs.decoding import RowDecoder
 from .._policy import Policy, book_of
 from .._snapshot import chains_of, is_abridged
 from .._text import clean, printable
 from .._values import Evidence, Finding, Findings
 from .matcher import Facts
-from .process_scan import Source
+from .process_scan import ProcessScan
 from .rulebook import Rulebook
 from .timeouts import Guard
 
@@ -60,25 +59,25 @@ class Scan:
     def __init__(self, book: Rulebook, guard: Guard) -> None:
         self._book = book
         self._guard = guard
-        self._rows = Rows()
-        self._source = Source(book, guard)
+        self._rows = RowDecoder()
+        self._process = ProcessScan(book, guard)
 
     def feed(self, chunk: str | bytes) -> None:
-        self._source.read(self._rows.feed(chunk))
+        self._process.read(self._rows.feed(chunk))
 
     def finish(self, failure: Failure) -> Findings:
         if failure.log:
             self.feed(failure.log)
-        self._source.read(self._rows.close())
+        self._process.read(self._rows.close())
         if failure.reason:  # Some platforms give a whole sentence.
-            self._source.read_text(failure.reason)
-        found, followers = self._sources(failure)
+            self._process.read_text(failure.reason)
+        found, followers = self._processes(failure)
         warnings = [*self._rows.warnings, *failure.warnings][:_MAX_WARNINGS]
         if failure.exception and is_abridged(failure.exception):
             warnings.append("the exception has too many causes or members; some are unread")
         return Findings(
             digest=self._book.digest,
-            found=tuple(self._fewest(found)),
+            found=tuple(best_few([(f, self._book.by_id[f.rule]) for f in found], _MAX_FOUND)),
             followers=len(followers),
             rank=failure.rank,
             succeeded=failure.exit_code == 0,
@@ -90,15 +89,15 @@ class Scan:
             warnings=tuple(clean(warning[:4096]) for warning in warnings),
         )
 
-    def _sources(self, failure: Failure) -> tuple[list[Finding], set[int | None]]:
+    def _processes(self, failure: Failure) -> tuple[list[Finding], set[int | None]]:
         """The log and the exception are one process's; each member of a group is another's."""
         name = clean(failure.source, 120, len(failure.source)) if failure.source else None
         host = printable(failure.host)[:253] if failure.host else None
         found: list[Finding] = []
         followers: set[int | None] = set()
         for index, links in enumerate(chains_of(failure.exception or ()) or [[]]):
-            source = Source(self._book, self._guard) if index else self._source
-            source.read_exception(links)
+            process = ProcessScan(self._book, self._guard) if index else self._process
+            process.read_exception(links)
             codes = [link.exit_code for link in links] + [None if index else failure.exit_code]
             ranks = [failure.rank] + [link.rank for link in links]
             facts = Facts(
@@ -110,26 +109,10 @@ class Scan:
             )
             place = Evidence(text="", source=name, rank=_last_given(ranks), host=host)
             ended = links[-1].ended if index and links[-1].ended else failure.ended
-            its_findings, its_followers = source.finish(facts, place, ended)
+            its_findings, its_followers = process.finish(facts, place, ended)
             found += its_findings
             followers |= its_followers
         return found, followers - {None} or followers
-
-    def _fewest(self, found: list[Finding]) -> list[Finding]:
-        if len(found) <= _MAX_FOUND:
-            return found
-
-        def weight(finding: Finding) -> tuple[bool, bool, int, int, bool, float]:
-            entry = self._book.by_id[finding.rule]
-            ranked = finding.evidence.rank is not None
-            when = finding.ended or 0
-            return finding.survived, bool(finding.doubt), entry.tier, entry.order, not ranked, when
-
-        best: dict[str, Finding] = {}
-        for finding in sorted(found, key=weight):
-            best.setdefault(finding.rule, finding)
-        kept = {id(finding) for finding in itertools.islice(best.values(), _MAX_FOUND)}
-        return [finding for finding in found if id(finding) in kept]
 
 
 def _last_given(values: list[int | None]) -> int | None:

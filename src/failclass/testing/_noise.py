@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from .._config.catalog import catalog
 from .._failure import Failure
-from .._logs.decoding import Rows
-from .._logs.line_syntax import layout_of
-from .._logs.timeline import TURN_CUES
+from .._logs.decoding import RowDecoder
+from .._logs.launchers import sign_in
+from .._logs.line_syntax import syntax_of
 from .._values import Role
 from ._samples import examples, shipped
 
@@ -70,7 +70,7 @@ def lines_of(log: str | bytes | None) -> list[str]:
 
 
 def _unpacked(log: bytes) -> bytes:
-    reader = Rows()
+    reader = RowDecoder()
     lines: dict[int, list[bytes]] = {}
     for rows, numbers in (*reader.feed(log), *reader.close()):
         for row, number in zip(rows, numbers, strict=True):
@@ -82,7 +82,7 @@ def noisy(failure: Failure, noise: Noise) -> list[Failure]:
     """Give the attempt in which `failure` happened amid `noise`."""
     own = lines_of(failure.log)
     # No launcher puts one rank's prefix on a log that already holds several processes.
-    tagged = any(layout_of(line.encode(errors="replace")).tags for line in own)
+    tagged = any(syntax_of(line.encode(errors="replace")).tags for line in own)
     prefix = "" if tagged else noise.rank_prefix
     rank = noise.rank if failure.rank is None and not tagged else failure.rank
     # A made-up time would contradict the log's own, whose order tells one attempt from the next.
@@ -96,7 +96,7 @@ def noisy(failure: Failure, noise: Noise) -> list[Failure]:
         others = [prefix.format(p.rank) + line for p in joining for line in lines_of(p.log)]
         lines = others + lines if noise.peers_first else lines + others
         # Once a launcher has reported the job's end, more progress is a restart and not noise.
-        if not any(cue in line.lower() for line in own + others for cue in TURN_CUES):
+        if not any(map(sign_in, own + others)):
             lines += [prefix.format(_PEER_RANKS) + line for line in progress]
         rank, peers = None, [peer for peer in peers if peer not in joining]
     if noise.killed_peer:

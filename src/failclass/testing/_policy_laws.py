@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import attrs
 from hypothesis import strategies as st
 
-from .._cause.blame import is_preemption
 from .._classify import classify
 from .._config.catalog import catalog
 from .._decision import Decision
@@ -152,7 +151,7 @@ def bounded(policy: Policy) -> Trial:
     def is_exempt(attempt: list[Failure], decision: Decision) -> bool:
         entry = book_of(policy).by_id.get(decision.rule or "")
         # Calling a plain bug a preemption does not make it one.
-        preempted = entry is not None and is_preemption(entry) and not bugs.issuperset(attempt)
+        preempted = entry is not None and entry.is_preemption and not bugs.issuperset(attempt)
         return preempted or not decision.teardown
 
     def complaint(cycle: list[list[Failure]], progress: int | None = None) -> str | None:

@@ -1,0 +1,46 @@
+"""Tell an operator what else matched, and why it lost."""
+
+from __future__ import annotations
+
+from .._decision import Alternative
+from .._matching.rulebook import Entry, Tier
+from .ranking import Suspect
+from .standing import Standing
+
+_MAX_ALTERNATIVES = 10
+_WHY_LOWER = {
+    Tier.STATED: "your rule with first = true goes before the platform's word",
+    Tier.USER: "the platform's word, and rules with first = true, go before your other rules",
+    Tier.CAUSE: "the platform's word and your own rules go before the catalog's causes",
+    Tier.FALLBACK: "an exception's type or an exit code says less than a known message",
+    Tier.SYMPTOM: "it is what a process prints when another one has died",
+}
+
+
+def alternatives(
+    suspects: list[Suspect], root: Suspect | None, effects: dict[int, str]
+) -> tuple[Alternative, ...]:
+    losers: dict[Entry, Suspect] = {}
+    for suspect in suspects:
+        if not root or suspect.entry is not root.entry:
+            losers.setdefault(suspect.entry, suspect)
+    return tuple(
+        Alternative(
+            rule=loser.entry.rule.id,
+            evidence=loser.finding.evidence,
+            why=effects.get(id(loser)) or loser.finding.doubt or _why(loser, root),
+        )
+        for loser in list(losers.values())[:_MAX_ALTERNATIVES]
+    )
+
+
+def _why(loser: Suspect, root: Suspect | None) -> str:
+    if root is None or loser.rank.standing is Standing.SURVIVED:
+        return "it was only a warning, or the job survived it"
+    if loser.rank.tier > root.rank.tier:
+        return _WHY_LOWER[loser.rank.tier]
+    if loser.rank.standing > root.rank.standing:
+        return "it names no cause"
+    if loser.rank > root.rank:
+        return "an earlier rule of yours matched"
+    return "it agrees" if loser.verdict is root.verdict else "the more careful verdict wins"

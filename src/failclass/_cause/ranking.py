@@ -1,0 +1,50 @@
+"""Step 2 of blame: rank findings by their standing, then by their rule's tier."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from .._matching.hits import Hit
+from .._matching.rulebook import Entry, Tier
+from .._values import Finding, Verdict
+from .standing import Standing, standing
+
+_Found = TypeVar("_Found", Finding, Hit)
+
+
+class Rank(NamedTuple):
+    """The best is the least. Findings of equal rank are weighed against each other."""
+
+    standing: Standing
+    tier: Tier
+    place: int  # A user's rules count in the order of their file.
+
+
+class Suspect(NamedTuple):
+    """A finding, as the deciding policy sees it. `source` numbers the `Findings` that it is in."""
+
+    rank: Rank
+    finding: Finding
+    entry: Entry
+    verdict: Verdict
+    source: int
+    phase: str
+
+
+def rank_of(finding: Finding | Hit, entry: Entry, exited_well: bool = False) -> Rank:
+    place = entry.order if entry.tier in (Tier.FIRST, Tier.USER) else 0
+    return Rank(standing(finding, entry, exited_well), entry.tier, place)
+
+
+def best_few(found: Sequence[tuple[_Found, Entry]], limit: int) -> list[_Found]:
+    """Cut a source's findings short. One of each rank and verdict goes first, so blame holds."""
+    ranked = sorted(found, key=lambda item: (rank_of(*item), item[1].order))
+    kinds: dict[object, int] = {}
+    rules: dict[object, int] = {}
+    for item, entry in ranked:
+        rule = entry.rule
+        kinds.setdefault((rank_of(item, entry), rule.category, rule.verdict, rule.capped), id(item))
+        rules.setdefault((entry, rule.host_bound and id(item)), id(item))
+    kept = list(dict.fromkeys([*kinds.values(), *rules.values()]))[:limit]
+    return [item for item, _ in found if id(item) in kept]

@@ -1,0 +1,50 @@
+"""What launchers and frameworks print about their workers. The prefilter's cues come from here."""
+
+from __future__ import annotations
+
+import enum
+import re
+
+from .._text import lazy
+
+
+class Sign(enum.Enum):
+    LAUNCH = enum.auto()
+    DEATH = enum.auto()  # The group `who` names the task or the job, if the line does.
+    TEARDOWN = enum.auto()
+    SUMMARY_HOST = enum.auto()
+    SUMMARY_RANK = enum.auto()
+
+
+MARKERS = (
+    (Sign.LAUNCH, r"Setting OMP_NUM_THREADS environment"),  # torchrun
+    (Sign.LAUNCH, r"Restarting worker group"),  # torchrun
+    (Sign.LAUNCH, r"runner\.py:\d+:main\] cmd = "),  # DeepSpeed
+    (Sign.LAUNCH, r"DLRover agent started with"),
+    (Sign.SUMMARY_HOST, r"host      : (\S{1,253})"),  # torchrun
+    (Sign.SUMMARY_RANK, r"rank      : (\d{1,9}) \(local_rank"),  # torchrun
+    (Sign.DEATH, r"srun: error: \S+ (?P<who>tasks? [\d,-]+): "),
+    (Sign.DEATH, r"\*\*\* (?P<who>JOB) \d+ ON \S+ CANCELLED"),  # Slurm
+    (Sign.DEATH, r"failed \(exitcode: "),  # torchrun
+    (Sign.DEATH, r"exits with return code"),  # DeepSpeed
+    (Sign.TEARDOWN, r"srun: "),
+    (Sign.TEARDOWN, r"slurmstepd"),
+)
+# Hydra, torch.multiprocessing and Ray Train print these above the traceback that ended a worker.
+ANNOUNCE_A_DEATH = (
+    "Error executing job with overrides",
+    "terminated with the following error",
+    "Error Snippet]:",
+)
+_COMPILED = [(sign, lazy(regex)) for sign, regex in MARKERS]
+
+
+def sign_in(text: str) -> tuple[Sign, re.Match[str]] | None:
+    return next(
+        ((sign, found) for sign, regex in _COMPILED if (found := regex().search(text))), None
+    )
+
+
+def quotes_a_traceback(message: str, next_line: str) -> bool:
+    """DataLoader, Ray and Keras put the worker's traceback in the message of their own error."""
+    return "Original Traceback" in next_line or "ray::" in message or message.endswith("user code:")
