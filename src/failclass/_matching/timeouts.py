@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import time
 from typing import Any
 
-from .literals import TOKEN
+from .regex_syntax import Group, Part, Repeat, parse
 
 _TIMEOUT = 0.25
 _SLOW = 0.002
@@ -78,10 +79,10 @@ def fault_of(source: str) -> str | None:
     """Say what is wrong with a user's pattern, if anything."""
     if re.search("[\0-\x08]", source) or ("\n" in source and "(?x" not in source):
         return "it holds a control character; in TOML, put regexes in 'single quotes'"
-    if _unrolled_size(source) > _MAX_SIZE:
-        return "its counted repeats would take too much memory to compile; use * or +"
     pattern = Pattern(source, shipped=False)
     try:
+        if _unrolled_size(Group("", parse(source))) > _MAX_SIZE:
+            return "its counted repeats would take too much memory to compile; use * or +"
         if pattern.search("") or all(pattern.search(text) for text in _ORDINARY):
             return "it matches everything"
     except TimeoutError:
@@ -91,20 +92,9 @@ def fault_of(source: str) -> str | None:
     return None
 
 
-def _unrolled_size(source: str) -> int:
-    if re.search(r"\(\?[\w-]*x", source):
-        source = re.sub(r"(\\.|\[(?:\\.|[^\]\\])*\])|\s+|#.*", r"\1", source)
-    sizes, last = [0], 0
-    for token in TOKEN.findall(re.sub(r"\(\?#[^)]*\)", "", source)):
-        if repeat := re.match(r"\{(\d{1,9})[\d,]*\}", token):
-            sizes[-1] += last * max(int(repeat[1]) - 1, 0)
-            last *= max(int(repeat[1]), 1)
-        elif token[0] == "(" and token[-1] != ")":
-            sizes.append(0)
-        elif token == ")" and len(sizes) > 1:
-            last = sizes.pop()
-            sizes[-1] += last
-        else:
-            last = 1
-            sizes[-1] += 1
-    return sum(sizes)
+def _unrolled_size(part: Part) -> int:
+    if isinstance(part, Repeat):
+        return _unrolled_size(part.part) * max(part.least, 1)
+    if isinstance(part, Group):
+        return sum(map(_unrolled_size, itertools.chain(*part.alternatives)))
+    return 1

@@ -13,17 +13,10 @@ from collections.abc import Iterator
 
 import regex
 
-_TOKEN = re.compile(
-    r"""(?P<silent>\(\?\#[^)]*\) | \(\?[a-zA-Z01-]+\) | \(\*\w+\) | \\[bBAZzGKmM] | [\^$]
-        | \{[^{}]*[eids]<[^{}]*\} | \{[eids]\})
-    | (?P<reference>\\[1-9] | \\g<\w+> | \(\?P=\w+\))
-    | (?P<open>\((?:\?(?:<?[=!] | [>|] | P?<(?P<name>\w+)> | [a-zA-Z-]*:))?)
-    | (?P<repeat>(?:[*+?] | \{(?=[\d,])(?P<least>\d*),?\d*\})[?+]?)
-    | (?P<set>\[\^?\]?(?:\[:\^?\w+:\] | \\. | [^\]\\])*\] | \\[pPN]\{[^}]*\} | \\[pP]\w
-        | \\x\w\w | \\u\w{4} | \\U\w{8} | \\[a-zA-Z])
-    | \\?.""",
-    re.VERBOSE | re.DOTALL,
-)
+from .._matching.regex_syntax import SPECIAL, Group, Part, Repeat, parse
+
+_REFERENCE = re.compile(r"(?:\\(?=[1-9])|\\g<|\(\?P=)(\w+)")
+_NO_WIDTH = re.compile(r"[(^$]|\{.|\\[bBAZzGKmM]")
 _LIKELY = "x7 A" + string.printable
 _TIMEOUT = 0.25
 
@@ -32,7 +25,7 @@ _TIMEOUT = 0.25
 def texts_matching(source: str) -> tuple[str, ...]:
     """Give none where the syntax is beyond this reader: each guess is put to the regex itself."""
     try:
-        guesses = _Reader(source).alternatives()
+        guesses = _Speller().spell(Group("", parse(source)))
     except RecursionError:
         return ()
     # Lookarounds and `\B` ask for neighbours that the pattern does not spell out.
@@ -56,42 +49,28 @@ def _compiled(source: str) -> regex.Pattern[str]:
     return regex.compile(source, cache_pattern=False)
 
 
-class _Reader:
-    def __init__(self, source: str) -> None:
-        if re.match(r"\(\?[a-zA-Z]*x", source):
-            source = re.sub(r"(\\.|\[(?:\\.|[^\]\\])*\])|\s+|#.*", r"\1", source)
-        self._tokens = _TOKEN.finditer(source)
+class _Speller:
+    def __init__(self) -> None:
         self._numbers = itertools.count(1)
         self._groups: dict[str, list[str]] = {}
 
-    def alternatives(self) -> list[str]:
-        """Read to the end of the group that is open. Each part is a list of its spellings."""
-        texts: list[str] = []
-        parts: list[list[str]] = []
-        for token in self._tokens:
-            if token[0] == ")":
-                break
-            if token[0] == "|":
-                texts += _side_by_side(parts)
-                parts = []
-            elif token["repeat"] and parts:
-                least = 1 if token[0][0] == "+" else int(token["least"] or 0)
-                parts[-1] = [text * least for text in parts[-1]] if least else [*parts[-1], ""]
-            elif not token["silent"]:
-                parts.append(self._part(token))
-        return [*texts, *_side_by_side(parts)]
-
-    def _part(self, token: re.Match[str]) -> list[str]:
-        if token["set"]:
-            return [_member(token[0])]
-        if token["reference"]:
-            return self._groups.get(re.findall(r"\w+", token[0])[-1], [""])
-        if not token["open"]:
-            return [token[0][-1]]
-        names = [str(next(self._numbers)), token["name"]] * (token[0] == "(" or bool(token["name"]))
-        texts = self.alternatives()
-        self._groups.update(dict.fromkeys(names, texts))
-        return [""] if token[0].endswith("!") else texts
+    def spell(self, part: Part) -> list[str]:
+        if isinstance(part, Repeat):
+            texts = self.spell(part.part)
+            return [text * part.least for text in texts] if part.least else [*texts, ""]
+        if isinstance(part, Group):
+            names = re.findall(r"<(\w+)>", part.opener)
+            if names or part.opener == "(":
+                names.append(str(next(self._numbers)))
+            spelled = [list(map(self.spell, parts)) for parts in part.alternatives]
+            texts = [text for parts in spelled for text in _side_by_side(parts)]
+            self._groups.update(dict.fromkeys(names, texts))
+            return [""] if part.opener.endswith("!") else texts
+        if part[0] not in SPECIAL or part in ".{":
+            return [part]
+        if reference := _REFERENCE.match(part):
+            return self._groups.get(reference[1], [""])
+        return [""] if _NO_WIDTH.match(part) else [_member(part)]
 
 
 def _side_by_side(parts: list[list[str]]) -> Iterator[str]:
