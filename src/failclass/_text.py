@@ -1,7 +1,8 @@
-"""Make text from a log safe to show and to store."""
+"""Decode text, and make text from a log safe to show and to store."""
 
 from __future__ import annotations
 
+import codecs
 import functools
 import json
 import re
@@ -40,6 +41,11 @@ _SECRETS = (
 def lazy(pattern: str) -> Callable[[], re.Pattern[str]]:
     """Compile on first use: most runs need few of the patterns, and start-up time counts."""
     return functools.cache(lambda: re.compile(pattern))
+
+
+def encoding_of(head: bytes | bytearray) -> str:
+    """Name the codec for data that starts with `head`. Either one drops a byte-order mark."""
+    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 def printable(text: str) -> str:

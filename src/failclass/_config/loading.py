@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from .._policy import Policy
 from .._rule import Rule, rule_from_table
 from .._schema import PolicyError, filled, many, plain_word, within
-from .._text import digest
+from .._text import digest, encoding_of
 from .catalog import toml
 
 _REGEX_MARK = "re:"
@@ -69,6 +68,7 @@ def load_patterns(path: str | os.PathLike[str]) -> tuple[Rule, ...]:
             "category": "config",
             "pattern": line[len(_REGEX_MARK) :].strip() if marked else re.escape(line),
             "host_bound": True,
+            # Stored findings name these rules by a digest that covers this wording.
             "hint": "It is listed as non-retryable. Mend the cause, or replace the host.",
             "matches": [] if marked else [line],
         }
@@ -89,10 +89,7 @@ def _read(name: str) -> str:
     try:
         with open(name, "rb") as file:
             data = file.read()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return (
-            data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-        )
+        return re.sub("\r\n?", "\n", data.decode(encoding_of(data)))
     except OSError as error:
         raise PolicyError(f"{name}: {error.strerror}") from None
     except UnicodeDecodeError as error:

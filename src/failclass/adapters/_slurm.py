@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import datetime
 import itertools
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import attrs
 
 from .._failure import Failure
+from .._text import encoding_of
 
 _Row = dict[str, str]  # A job or a step, by sacct's field names in lower case.
 
@@ -70,8 +70,7 @@ def from_slurm(text: str | bytes) -> list[Failure]:
 
 def _lines(text: str | bytes | bytearray) -> list[str]:
     if not isinstance(text, str):
-        wide = text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = text.decode("utf-16" if wide else "utf-8", "replace")
+        text = text.decode(encoding_of(text), "replace")
     return [line for line in re.split("[\r\n]", text.lstrip("\ufeff")) if line.strip()]
 
 
