@@ -2,18 +2,19 @@
 
 from ._classify import classify
 from ._config.loading import load_patterns, load_policy
-from ._decision import Decision
+from ._decision import Alternative, Decision
 from ._failure import Failure
 from ._history import History
 from ._matching.scanner import Scanner
 from ._policy import Policy
 from ._rule import Rule
 from ._schema import PolicyError
-from ._values import Category, Evidence, Findings, Verdict
+from ._values import Category, Evidence, Findings, Role, Verdict
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Alternative",
     "Category",
     "Decision",
     "Evidence",
@@ -22,6 +23,7 @@ __all__ = [
     "History",
     "Policy",
     "PolicyError",
+    "Role",
     "Rule",
     "Scanner",
     "Verdict",

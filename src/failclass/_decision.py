@@ -5,12 +5,12 @@ from __future__ import annotations
 import attrs
 
 from ._history import History
-from ._storage import Portable
+from ._storage import Picklable, Stored
 from ._values import Category, Evidence, Verdict
 
 
-@attrs.frozen(kw_only=True)
-class Alternative:
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Alternative(Picklable):
     """Another rule that matched, and why it lost."""
 
     rule: str
@@ -18,8 +18,8 @@ class Alternative:
     why: str
 
 
-@attrs.frozen(kw_only=True)
-class Decision(Portable):
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Decision(Stored):
     """What to do about one failed attempt, and why.
 
     `rule`, `evidence` and `fingerprint` are None where nothing was found. `followers` counts the

@@ -12,7 +12,7 @@ from typing import SupportsIndex
 import attrs
 
 from ._snapshot import Link, snapshot
-from ._storage import Portable
+from ._storage import Stored
 
 PHASES = ("run", "restore", "probe")
 
@@ -77,8 +77,8 @@ def _warnings(warnings: Iterable[str]) -> tuple[str, ...]:
     return (warnings,) if isinstance(warnings, str) else tuple(map(str, warnings))
 
 
-@attrs.frozen(kw_only=True)
-class Failure(Portable):
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Failure(Stored):
     """One source of evidence: a worker, a pod, or a launcher's merged log.
 
     Set `preempted` only where the platform says so. `reason` is the platform's own word, such as

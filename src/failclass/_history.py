@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 import attrs
 
-from ._storage import Portable
+from ._storage import Picklable, Stored
 from ._values import Category, Verdict
 
 _REQUIRED = {"required": True}  # So that `{}` or another program's JSON is no fresh budget.
 
 
-@attrs.frozen(kw_only=True)
-class Counters:
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Counters(Picklable):
     """All that the limits depend on. A streak is the attempts since one ran well."""
 
     attempts: int = attrs.field(default=0, metadata=_REQUIRED, validator=attrs.validators.ge(0))
@@ -27,18 +27,18 @@ class Counters:
     hosts: tuple[str, ...] = ()
 
 
-@attrs.frozen(kw_only=True)
-class Attempt:
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Attempt(Picklable):
     """One line of the history's tail."""
 
     number: int
     verdict: Verdict
-    category: Category
+    category: Category | str  # A later release may have more, and a job may go back to this one.
     text: str
 
 
-@attrs.frozen(kw_only=True)
-class History(Portable):
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class History(Stored):
     """Counters and a short tail of attempts: under 4 KB as JSON.
 
     Pass each decision's `history` to the next call. `before` holds the counters as they stood

@@ -28,7 +28,7 @@ from ._schema import (
     within,
     wrong,
 )
-from ._storage import FORMAT, to_plain
+from ._storage import FORMAT, Picklable, to_plain
 from ._values import Category, Verdict
 
 WAIVABLE_LAWS = ("noise_proof", "fair", "bounded", "careful")
@@ -40,8 +40,8 @@ _ABORT_AFTER = {
 }
 
 
-@attrs.frozen(kw_only=True)
-class Policy:
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Policy(Picklable):
     """The rules and the limits. Threads may share one. A fault raises `PolicyError`.
 
     Every field takes what its key takes in a policy file. For a limit, None or -1 means none.
@@ -97,9 +97,9 @@ def verdict_of(entry: Entry, policy: Policy) -> Verdict:
 
 
 def _checked(table: Mapping[str, Any]) -> dict[str, Any]:
-    values, faults = parse(table, _PARSERS)
-    faults = [fault.removeprefix("rules: ") for fault in faults]
-    if values.get("disable") and not any(fault.startswith("rule ") for fault in faults):
+    values, faults = parse(table, _PARSERS, self_naming="rules")
+    rules_are_sound = "rules" in values or "rules" not in map(plain_word, table)
+    if values.get("disable") and rules_are_sound:
         rules = (*values.get("rules", ()), *catalog().rules)
         known = {name for rule in rules for name in (rule.id, *rule.aliases)}
         unknown = [name for name in values["disable"] if name not in known]

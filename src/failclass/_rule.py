@@ -12,6 +12,7 @@ from . import _exit_codes
 from ._failure import PHASES, Failure
 from ._matching.timeouts import fault_of
 from ._schema import (
+    FrozenDict,
     Parser,
     PolicyError,
     filled,
@@ -21,10 +22,12 @@ from ._schema import (
     maybe,
     one_of,
     parse,
+    plain_word,
     text,
     within,
     wrong,
 )
+from ._storage import Picklable
 from ._values import USUAL_VERDICT, Category, Role, Verdict
 
 _TEXT_CONDITIONS = ("exception", "pattern", "frames")
@@ -33,11 +36,37 @@ _ID = re.compile(r"[\w.:/+-]{1,80}")
 _TYPE_NAME = re.compile(r"[\w.<>]+")
 
 
-@attrs.frozen(kw_only=True, cache_hash=True)
-class Rule:
+@attrs.frozen(kw_only=True, cache_hash=True, getstate_setstate=False)
+class Rule(Picklable):
     """One kind of failure. Its conditions must all hold; a list in a condition is an OR.
 
     Every field takes what its key takes in a policy file. A fault raises `PolicyError`.
+
+    Attributes:
+        id: A unique name. A shipped rule's id replaces that rule.
+        category: The kind of the cause. Give this, a verdict, or both.
+        verdict: What to do. By default it follows from the category.
+        role: How much a match says about why the job died.
+        exception: Exception types, or their names. Subclasses match too.
+        pattern: Regexes to find in a line of the log or of an exception's message.
+        frames: Regexes to find in the traceback's frames, one `file:function` a line.
+        exit_code: Numbers, ranges such as "1-127", or signals such as "SIGKILL".
+        not_exit_code: There is an exit code, and it is none of these.
+        preempted: What the failure's `preempted` must be.
+        reason: The failure's reason, or its first word, in any letter case.
+        phase: "run", "restore" or "probe".
+        labels: For each label, the values that it may have.
+        unless: Regexes that must not be in the line, or in the exception's messages.
+        after: Regexes to find in the 20 lines before.
+        sees: "fatal"; or "warnings" or "survived", to see those lines too.
+        first: Rank even above the platform's own word.
+        host_bound: A match excludes the host.
+        capped: The job may have caused this preemption, so its free retries are limited.
+        hint: What a person should do.
+        source: Which program prints the message.
+        aliases: The rule's former ids.
+        matches: Logs or failures that the rule must match, for `failclass check`.
+        ignores: Logs or failures that it must not match.
     """
 
     id: str
@@ -52,7 +81,9 @@ class Rule:
     preempted: bool | None = None
     reason: tuple[str, ...] = attrs.field(default=(), converter=lenient)
     phase: tuple[str, ...] = attrs.field(default=(), converter=lenient)
-    labels: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, converter=lenient, hash=False)
+    labels: Mapping[str, tuple[str, ...]] = attrs.field(
+        factory=FrozenDict, converter=lenient, hash=False
+    )
     unless: tuple[str, ...] = attrs.field(default=(), converter=lenient)
     after: tuple[str, ...] = attrs.field(default=(), converter=lenient)
     sees: str = "fatal"
@@ -131,8 +162,7 @@ def rule_from_table(table: object) -> Rule:
 def _parse_rule(table: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     values, faults = parse(table, _PARSERS)
     # A field that is given but faulty must not be reported as missing too.
-    given = {name for name, value in values.items() if _is_set(value)}
-    given |= {fault.partition(":")[0] for fault in faults}
+    given = {name for name in map(plain_word, table) if _is_set(values.get(name, "faulty"))}
     harmless = values.get("role") is Role.HARMLESS
     if "id" not in given:
         faults.append("id: missing")
@@ -172,7 +202,7 @@ def _regex(value: object) -> str:
 def _labels(value: object) -> dict[str, tuple[str, ...]]:
     if not isinstance(value, Mapping) or not all(map(_is_set, value.values())):
         raise wrong("a table of label values", value)
-    return {filled(key): many(text)(wanted) for key, wanted in value.items()}
+    return FrozenDict({filled(key): many(text)(wanted) for key, wanted in value.items()})
 
 
 def _example(value: object) -> str | Failure:

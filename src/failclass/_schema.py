@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 Parser = Callable[[Any], Any]
 
 
 class PolicyError(ValueError):
-    """A policy or a rule is wrong. `faults` has one line for each thing to mend."""
+    """A policy or a rule is wrong. `faults` has one line for each thing to fix."""
 
     def __init__(self, *faults: str) -> None:
         super().__init__(*faults)
@@ -18,6 +18,18 @@ class PolicyError(ValueError):
 
     def __str__(self) -> str:
         return "\n".join(self.faults)
+
+
+class FrozenDict(dict[Any, Any]):
+    """A table that cannot change. Unlike a mapping proxy, `json` and `pickle` take it."""
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("a policy cannot be changed; make a new one with attrs.evolve")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 def lenient(value: Any) -> Any:
@@ -41,9 +53,12 @@ def within(where: str, faults: Iterable[str]) -> list[str]:
 
 
 def parse(
-    table: Mapping[Any, Any], parsers: Mapping[str, Parser]
+    table: Mapping[Any, Any], parsers: Mapping[str, Parser], self_naming: str = ""
 ) -> tuple[dict[str, Any], list[str]]:
-    """Give the fields that are sound, and the faults of the others."""
+    """Give the fields that are sound, and the faults of the others.
+
+    Each fault starts with its field's name, but for the `self_naming` field's.
+    """
     values: dict[str, Any] = {}
     faults: list[str] = []
     for key, value in table.items():
@@ -56,7 +71,7 @@ def parse(
             try:
                 values[name] = parsers[name](value)
             except PolicyError as error:
-                faults += within(name, error.faults)
+                faults += error.faults if name == self_naming else within(name, error.faults)
     return values, faults
 
 
@@ -142,6 +157,6 @@ def table_of(keys: Iterable[str], inner: Parser, defaults: Mapping[str, Any]) ->
         values, faults = parse(value, parsers)
         if faults:
             raise PolicyError(*faults)
-        return {**defaults, **values}
+        return FrozenDict(defaults, **values)
 
     return parser

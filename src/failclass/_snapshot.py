@@ -14,6 +14,8 @@ from typing import Any
 
 import attrs
 
+from ._storage import Picklable
+
 MAX_FRAMES = 64
 _MAX_CHAIN = 32
 _MAX_WALK = 100_000
@@ -29,8 +31,8 @@ _MEMBERS = ("exceptions", "failures", "worker_failures")
 _EXIT_CODES = ("returncode", "exitcode", "exit_code")
 
 
-@attrs.frozen(kw_only=True)
-class Link:
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Link(Picklable):
     """One exception, or one worker's record. The links of a `chain` run from root to last.
 
     `handled` marks an exception that was only being handled when the next one was raised.

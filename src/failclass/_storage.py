@@ -1,4 +1,4 @@
-"""Values to and from plain JSON data, driven by their type annotations."""
+"""Values to and from pickles, and plain JSON data that their type annotations describe."""
 
 from __future__ import annotations
 
@@ -13,11 +13,24 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import attrs
 
 FORMAT = 1
-_Value = TypeVar("_Value", bound="Portable")
+_Value = TypeVar("_Value", bound="Stored")
 _hints = functools.cache(get_type_hints)
 
 
-class Portable:
+class Picklable:
+    """Lets a pickle open after its class gains a field. Pass `getstate_setstate=False` to attrs."""
+
+    __slots__ = ()
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in attrs.fields(type(self))}
+
+    def __setstate__(self: Any, state: dict[str, Any]) -> None:
+        fields = attrs.fields(type(self))
+        self.__init__(**{field.name: state[field.name] for field in fields if field.name in state})
+
+
+class Stored(Picklable):
     """Gives a value `to_dict` and `from_dict`."""
 
     __slots__ = ()

@@ -6,7 +6,7 @@ import enum
 
 import attrs
 
-from ._storage import Portable
+from ._storage import Picklable, Stored
 
 
 class _Word(str, enum.Enum):
@@ -63,8 +63,8 @@ USUAL_VERDICT = dict.fromkeys(Category, Verdict.COUNT_AND_RETRY) | {
 }
 
 
-@attrs.frozen(kw_only=True)
-class Evidence(Portable):
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Evidence(Stored):
     """A place in the input. `line` counts from 1; `frame` is where an exception was raised."""
 
     text: str
@@ -75,8 +75,8 @@ class Evidence(Portable):
     frame: str | None = None
 
 
-@attrs.frozen(kw_only=True)
-class Finding:
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Finding(Picklable):
     """One rule's match. A `doubt` says why it may not be what ended the job."""
 
     rule: str
@@ -87,8 +87,8 @@ class Finding:
     ended: float | None = None
 
 
-@attrs.frozen(kw_only=True)
-class Findings(Portable):
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Findings(Stored):
     """What the rules found in one source: small enough to send to the place that decides.
 
     `digest` names the rules that were used, `followers` counts the ranks in a merged log that
