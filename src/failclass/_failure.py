@@ -11,16 +11,21 @@ from typing import SupportsIndex
 
 import attrs
 
-from ._snapshot import Link, snapshot
+from ._logs.live_exceptions import snapshot
+from ._snapshot import ExceptionSnapshot
 from ._storage import Stored
 
 PHASES = ("run", "restore", "probe")
 
 
-def _snapshot(error: BaseException | tuple[Link, ...] | None) -> tuple[Link, ...] | None:
+def _snapshot(
+    error: BaseException | tuple[ExceptionSnapshot, ...] | None,
+) -> tuple[ExceptionSnapshot, ...] | None:
     if isinstance(error, BaseException):
         return snapshot(error)
-    if error is None or (isinstance(error, tuple) and all(isinstance(e, Link) for e in error)):
+    if error is None or (
+        isinstance(error, tuple) and all(isinstance(e, ExceptionSnapshot) for e in error)
+    ):
         return error
     raise TypeError(f"exception must be an exception, not {type(error).__name__}; text goes in log")
 
@@ -86,7 +91,7 @@ class Failure(Stored):
     datetimes or seconds since the epoch. An exception is kept as a snapshot, without its frames.
     """
 
-    exception: tuple[Link, ...] | None = attrs.field(default=None, converter=_snapshot)
+    exception: tuple[ExceptionSnapshot, ...] | None = attrs.field(default=None, converter=_snapshot)
     log: str | bytes | None = attrs.field(
         default=None, converter=_log, repr=lambda log: repr(log and log[-2000:])
     )

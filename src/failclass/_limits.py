@@ -150,7 +150,7 @@ class _Ledger:
             preemptions=self.counters.preemptions + self._preempted,
         )
         if self._blame.doubt:
-            self.reasons.append(f"in doubt, as {self._blame.doubt}")
+            self.reasons.append(f"the cause is not certain: {self._blame.doubt}")
         elif not self._blame.root:
             self.reasons.append("the evidence names no cause")
         return ran_well
@@ -210,7 +210,7 @@ class _Ledger:
         if self.verdict is Verdict.ABORT and not self._suspected_bug:
             cancelled = self._blame.category is Category.CANCELLED
             self.reasons.append(
-                "the job was stopped on purpose" if cancelled else "the policy says so"
+                "the job was stopped on purpose" if cancelled else "your policy aborts on this"
             )
             return
         seen = self._sight(fingerprint) if fingerprint else 0
@@ -247,7 +247,7 @@ class _Ledger:
             self._become(Verdict.ABORT, f"the failure budget is spent (max_failures is {limit})")
         else:
             budget = "" if limit is None else f" of {limit}"
-            self.reasons.append(f"a restart may help, and counts as failure {failures}{budget}")
+            self.reasons.append(f"a restart may help (counted restart {failures}{budget})")
 
     def delay(self) -> float:
         if self.verdict is Verdict.ABORT or (self._preempted and self.counters.preemptions == 1):

@@ -12,7 +12,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 
-from .._text import ESCAPE
+from .._text import ESCAPE, encoding_of
 
 _BLOCK = 1 << 18
 _MAX_UNPACKED = 1 << 33
@@ -86,10 +86,8 @@ class RowDecoder:
             yield data
 
     def _decode(self, data: bytes) -> bytes:
-        if not self._line and not self._rest and not self._decoder:
-            if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                self._decoder = codecs.getincrementaldecoder("utf-16")(errors="replace")
-            data = data.removeprefix(codecs.BOM_UTF8)
+        if data and not self._decoder:
+            self._decoder = codecs.getincrementaldecoder(encoding_of(data))(errors="replace")
         return self._decoder.decode(data).encode() if self._decoder else data
 
     def _split(self, data: bytes, last: bool) -> Block:

@@ -13,7 +13,7 @@ from .._logs.events import Chain, Handling, Line, LoggedException, LogPoint
 from .._logs.line_syntax import Kind
 from .._logs.timeline import Timeline
 from .._logs.tracebacks import Reader
-from .._snapshot import Link
+from .._snapshot import ExceptionSnapshot
 from .._text import EVIDENCE_SIZE
 from .._values import Evidence, Finding, Verdict
 from .findings import finding_of_facts, finding_of_hit
@@ -73,7 +73,7 @@ class ProcessScan:
     def _read_unnumbered(self, rows: list[bytes]) -> None:
         self.read([(rows, [0] * len(rows))])
 
-    def read_exception(self, links: Sequence[Link]) -> None:
+    def read_exception(self, links: Sequence[ExceptionSnapshot]) -> None:
         """Read a snapshot's chain just as its printed form would be read."""
         for link in links:
             if link.output:
@@ -89,7 +89,7 @@ class ProcessScan:
             exception.handled |= bool(quoted)
             self._read_unnumbered(quoted)
 
-    def _raised(self, link: Link) -> tuple[LoggedException, list[bytes]]:
+    def _raised(self, link: ExceptionSnapshot) -> tuple[LoggedException, list[bytes]]:
         """Give the exception, and the rows of any traceback that its message quotes."""
         rows = _rows_of(f"{link.types[0]}: {link.message}" if link.message else link.types[0])
         head = rows[:_MAX_MESSAGE_ROWS]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from .._cause.ranking import best_few
 from .._failure import Failure
 from .._logs.decoding import RowDecoder
+from .._logs.live_exceptions import is_abridged
 from .._policy import Policy, book_of
-from .._snapshot import chains_of, is_abridged
+from .._snapshot import chains_of
 from .._text import clean, printable
 from .._values import Evidence, Finding, Findings
 from .matcher import Facts

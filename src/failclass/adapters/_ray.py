@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import attrs
 
 from .._failure import Failure
-from .._snapshot import Link, chains_of, snapshot
+from .._logs.live_exceptions import snapshot
+from .._snapshot import ExceptionSnapshot, chains_of
 
 # In a task's traceback, an actor's death and a node's death.
 _ADDRESS = re.compile(r"(?:\(pid=\d+, ip=|\tip: |Node IP: )([0-9A-Fa-f:.]{2,45})")
@@ -42,7 +43,7 @@ def from_ray(error: object) -> list[Failure]:
     return failures
 
 
-def _host(chain: Sequence[Link]) -> str | None:
+def _host(chain: Sequence[ExceptionSnapshot]) -> str | None:
     """Find where the root was raised. Nested tracebacks name the callers first."""
     for link in chain:
         if link.handled:

@@ -15,9 +15,9 @@ from typing import Any
 import attrs
 
 from .._failure import Failure
+from .._logs.worker_records import STOCK_MESSAGE, stopped_by_agent
 from .._matching.scanner import checked_policy
 from .._policy import Policy
-from .._snapshot import STOCK_MESSAGE, stopped_by_agent
 from .._values import Findings
 from ..files import scan_file
 
