@@ -49,6 +49,7 @@ class Role(_Word):
     FALLBACK = "fallback"
     SYMPTOM = "symptom"
     HARMLESS = "harmless"
+    CHANCE = "chance"
 
 
 # The exit codes that carry a verdict to a launcher that is not Python.

@@ -11,7 +11,7 @@ from failclass import Category, Failure, Policy, classify
 from failclass._config.catalog import catalog
 from failclass._config.check import check_rules
 from failclass._matching.literals import UNKNOWN, skeletons
-from failclass._rule import table_of_rule
+from failclass._rule import examples_of, table_of_rule
 
 if sys.version_info >= (3, 11):
     from re import _parser as parser
@@ -39,11 +39,14 @@ def test_every_example_holds_alone_and_in_the_catalog():
 
 
 def test_the_rules_pass_the_checks_that_a_users_must():
-    assert len(Policy(rules=[table_of_rule(rule) for rule in RULES]).rules) == len(RULES)
+    checked = Policy(rules=[table_of_rule(rule) for rule in RULES]).rules
+    assert list(map(table_of_rule, checked)) == list(map(table_of_rule, RULES))
 
 
 def test_every_rule_has_advice_and_examples():
-    assert [rule.id for rule in RULES if not (rule.hint and rule.matches and rule.ignores)] == []
+    assert [
+        rule.id for rule in RULES if not (rule.hint and examples_of(rule) and rule.ignores)
+    ] == []
 
 
 def test_every_category_is_covered():

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from failclass._config.catalog import catalog
-from failclass._rule import usual_verdict
+from failclass._rule import NEVER_BLAMED, usual_verdict
 
 PAGE = Path(__file__).parents[2] / "docs" / "catalog.md"
 HEAD = """\
@@ -16,9 +16,12 @@ rule's conditions and examples; [Rules](rules.md) explains the fields.
 
 def row(rule):
     notes = ["host-bound"] * rule.host_bound + ["capped"] * rule.capped
-    verdict = "" if rule.role == "harmless" else ", ".join([usual_verdict(rule).value, *notes])
-    category = "" if rule.role == "harmless" else rule.category
-    return f"| `{rule.id}` | {rule.role} | {category} | {verdict} | {rule.hint} | {rule.source} |"
+    blamed = rule.role not in NEVER_BLAMED
+    verdict = ", ".join([usual_verdict(rule).value, *notes]) if blamed else ""
+    programs = [rule.source, *(table.source.partition(",")[0] for table in rule.regex_tables)]
+    source = ", ".join(dict.fromkeys(filter(None, programs)))
+    cells = [f"`{rule.id}`", rule.role, rule.category if blamed else "", verdict, rule.hint, source]
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def render():

@@ -18,6 +18,7 @@ with atheris.instrument_imports(include=["failclass"]):
     import failclass
     from failclass import adapters
     from failclass._config.catalog import catalog
+    from failclass._rule import examples_of
     from failclass.adapters import _termination
 
 TESTS = Path(__file__).parents[1]
@@ -83,7 +84,7 @@ def seeds(target):
     if target == "reader":
         cases = (TESTS / "fixtures" / "captured.jsonl").read_bytes().splitlines()
         examples = [
-            text for rule in catalog().rules for text in rule.matches if isinstance(text, str)
+            text for rule in catalog().rules for text in examples_of(rule) if isinstance(text, str)
         ]
         return [log.encode() for log in examples + [json.loads(case)["log"] for case in cases]]
     folder = TESTS / ("promises" if target == "loaders" else "fixtures")

@@ -6,7 +6,7 @@ import argparse
 import json
 
 from .._policy import Policy, book_of, verdict_of
-from .._rule import table_of_rule
+from .._rule import NEVER_BLAMED, table_of_rule
 
 
 def list_rules(options: argparse.Namespace, policy: Policy) -> int:
@@ -17,6 +17,7 @@ def list_rules(options: argparse.Namespace, policy: Policy) -> int:
     width = max((len(entry.rule.id) for entry in entries), default=0)
     for entry in entries:
         rule, tier = entry.rule, entry.tier.name.lower()
-        outcome = "" if tier == "harmless" else f"{rule.category:11} {verdict_of(entry, policy)}"
+        blamed = rule.role not in NEVER_BLAMED
+        outcome = f"{rule.category:11} {verdict_of(entry, policy)}" if blamed else ""
         print(f"{rule.id:{width}} {tier:9} {outcome}".rstrip())
     return 0

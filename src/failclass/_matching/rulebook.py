@@ -31,6 +31,7 @@ class Tier(enum.IntEnum):
     FALLBACK = 4
     SYMPTOM = 5
     HARMLESS = 6
+    CHANCE = 7
 
 
 class Entry:

@@ -9,20 +9,20 @@ from typing import Any
 
 import attrs
 
-from .. import _exit_codes
 from .._config.catalog import catalog
 from .._config.check import as_failure
 from .._failure import Failure
 from .._policy import Policy
-from .._rule import Rule, usual_verdict
+from .._rule import Rule, examples_of, facts_for, usual_verdict
 from .._values import Category, Role, Verdict
 from ._regex_samples import finds, texts_matching
 
 _PLAIN_FRAME = "/job/train.py:train"
+_LIBRARY_FRAME = "/usr/lib/python3/site-packages/library/core.py:call"
 
 
 def examples(rules: Iterable[Rule]) -> list[Failure]:
-    return [as_failure(example) for rule in rules for example in rule.matches]
+    return [as_failure(example) for rule in rules for example in examples_of(rule)]
 
 
 def samples(rules: Iterable[Rule]) -> list[Failure]:
@@ -63,14 +63,7 @@ def traceback_of(last_line: str, frame: str = _PLAIN_FRAME) -> str:
 @functools.lru_cache(maxsize=1024)
 def described(rule: Rule) -> tuple[Failure, ...]:
     """Give failures built from the rule's conditions, with each listed value in at least one."""
-    choices: dict[str, Sequence[Any]] = {
-        "log": _logs(rule),
-        "exit_code": _codes(rule),
-        "preempted": [bool(rule.preempted)],
-        "reason": rule.reason or [None],
-        "phase": rule.phase or ["run"],
-        "labels": [_nth(rule.labels, n) for n in range(_longest(rule.labels.values()))],
-    }
+    choices = {"log": _logs(rule), **facts_for(rule)}
     if not all(choices.values()):
         return ()
     return tuple(Failure(**_nth(choices, n)) for n in range(_longest(choices.values())))
@@ -89,13 +82,14 @@ def _texts(patterns: Iterable[str]) -> list[str]:
 
 
 def _logs(rule: Rule) -> Sequence[str | None]:
-    raised = bool(rule.exception or rule.frames)
+    raised = bool(rule.exception or rule.frames or rule.raised_by_library)
     if not raised and not rule.pattern:
         return [None]
+    usual_frame = _LIBRARY_FRAME if rule.raised_by_library else _PLAIN_FRAME
     choices: dict[str, Sequence[str]] = {
         "message": _texts(rule.pattern) if rule.pattern else ["it broke"],
         "type": rule.exception or ["RuntimeError"],
-        "frame": _frames(rule) if rule.frames else [_PLAIN_FRAME],
+        "frame": _frames(rule) if rule.frames else [usual_frame],
         "before": [f"{text}\n" for text in _texts(rule.after)] if rule.after else [""],
     }
     if not all(choices.values()):
@@ -117,21 +111,6 @@ def _frames(rule: Rule) -> list[str]:
         for text in texts_matching(pattern)
         for frame in (text, f"/job/{text}", f"{text}:run", f"/job/model.py:{text.lstrip(':')}")
         if frame.count(":") == 1 and all(frame.split(":")) and finds(pattern, frame)
-    ]
-
-
-def _codes(rule: Rule) -> Sequence[int | None]:
-    if not rule.exit_code and not rule.not_exit_code:
-        return [None]
-    barred = [_exit_codes.span(value) for value in rule.not_exit_code]
-    wanted = [_exit_codes.span(value) for value in rule.exit_code]
-    # Wherever the allowed codes begin or end, it is at or beside an edge of some span.
-    edges = [code for s in wanted + barred for code in (s[0], s[-1], s.start - 1, s.stop)]
-    return [
-        code
-        for code in dict.fromkeys([*edges, 1])
-        if (any(code in span for span in wanted) if wanted else code > 0)
-        and not any(code in span for span in barred)
     ]
 
 

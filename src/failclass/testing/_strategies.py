@@ -119,7 +119,7 @@ def meeting(rules: Sequence[Rule]) -> st.SearchStrategy[Failure]:
     @st.composite
     def failure_of_a_rule(draw: st.DrawFn) -> Failure:
         rule = _pick(draw, rules)
-        from_conditions = draw(st.booleans()) or not rule.matches
+        from_conditions = draw(st.booleans()) or not examples([rule])
         return _pick(draw, (from_conditions and described(rule)) or examples([rule]) or [_BLANK])
 
     return failure_of_a_rule() if rules else st.nothing()
@@ -255,7 +255,7 @@ def _rules() -> st.SearchStrategy[list[dict[str, Any]]]:
     }
     options: dict[str, st.SearchStrategy[Any]] = {
         "verdict": st.sampled_from(Verdict),
-        "role": st.sampled_from(Role),
+        "role": st.sampled_from([role for role in Role if role is not Role.CHANCE]),
         "unless": patterns,
         "after": patterns,
         "sees": st.sampled_from(["warnings", "survived"]),
