@@ -12,6 +12,7 @@ from ._config.catalog import catalog
 from ._matching.rulebook import Entry, Rulebook, rulebook
 from ._rule import Rule, rule_from_table, table_of_rule
 from ._schema import (
+    FrozenDict,
     Parser,
     PolicyError,
     count,
@@ -37,6 +38,11 @@ _ABORT_AFTER = {
     **dict.fromkeys(map(str, Category)),
     **dict.fromkeys(("code", "config", "cancelled"), 1),
     **dict.fromkeys(("memory", "crash", "numerics", "data", "hang", "unknown"), 3),
+}
+_TABLES: dict[str, Mapping[str, int | None]] = {
+    "free_retries": _FREE_RETRIES,
+    "abort_after": _ABORT_AFTER,
+    "verdicts": {},
 }
 
 
@@ -64,7 +70,30 @@ class Policy(Picklable):
 
     def __attrs_post_init__(self) -> None:
         for name, value in _checked({name: getattr(self, name) for name in _PARSERS}).items():
+            if name in _TABLES:
+                value = FrozenDict(_TABLES[name], **value)
             object.__setattr__(self, name, value)
+
+    def extend(self, /, **keys: Any) -> Policy:
+        """Give a policy that builds on this one, as `extends` does in a file.
+
+        Limits and table entries override. New rules come first, and replace those with the same
+        id. `disable` and `waive` add to this policy's.
+        """
+        values = _checked(_as_fields(keys), inherited=self.rules)
+        for name in _TABLES.keys() & values.keys():
+            values[name] = {**getattr(self, name), **values[name]}
+        own = values.get("rules", ())
+        ids = {rule.id for rule in own}
+        kept = [rule for rule in self.rules if ids.isdisjoint(_names([rule]))]
+        # A rule that is written again is in force again.
+        rewritten = ids | (_names(self.rules) - _names(kept))
+        disabled = [name for name in self.disable if name not in rewritten]
+        values["rules"] = (*own, *kept)
+        for name, earlier in (("disable", disabled), ("waive", self.waive)):
+            given = values.get(name, ())
+            values[name] = (*(item for item in earlier if item not in given), *given)
+        return attrs.evolve(self, **values)
 
     def to_dict(self) -> dict[str, Any]:
         """Give plain JSON data, with a format version."""
@@ -79,9 +108,7 @@ class Policy(Picklable):
         """
         if not isinstance(data, Mapping):
             raise wrong("a table", data)
-        table = {"rules" if plain_word(key) == "rule" else key: item for key, item in data.items()}
-        if len(table) < len(data):
-            raise PolicyError("give either rule or rules, not both")
+        table = _as_fields(data)
         if "format" in table:
             table = {key: item for key, item in table.items() if plain_word(key) in _PARSERS}
         return cls(**_checked(table))
@@ -96,12 +123,24 @@ def verdict_of(entry: Entry, policy: Policy) -> Verdict:
     return entry.rule.verdict or policy.verdicts.get(entry.rule.category) or entry.verdict
 
 
-def _checked(table: Mapping[str, Any]) -> dict[str, Any]:
+def _as_fields(data: Mapping[str, Any]) -> dict[str, Any]:
+    if "extends" in map(plain_word, data):
+        raise PolicyError("extends: only load_policy reads files; in Python, use base.extend(...)")
+    table = {"rules" if plain_word(key) == "rule" else key: item for key, item in data.items()}
+    if len(table) < len(data):
+        raise PolicyError("give either rule or rules, not both")
+    return table
+
+
+def _names(rules: Iterable[Rule]) -> set[str]:
+    return {name for rule in rules for name in (rule.id, *rule.aliases)}
+
+
+def _checked(table: Mapping[str, Any], inherited: Iterable[Rule] = ()) -> dict[str, Any]:
     values, faults = parse(table, _PARSERS, self_naming="rules")
     rules_are_sound = "rules" in values or "rules" not in map(plain_word, table)
     if values.get("disable") and rules_are_sound:
-        rules = (*values.get("rules", ()), *catalog().rules)
-        known = {name for rule in rules for name in (rule.id, *rule.aliases)}
+        known = _names([*values.get("rules", ()), *inherited, *catalog().rules])
         unknown = [name for name in values["disable"] if name not in known]
         faults += [f"disable: no rule {name!r}{suggestion(name, known)}" for name in unknown]
     if faults:
@@ -137,13 +176,13 @@ _PARSERS: dict[str, Parser] = {
     "max_failures": count(0),
     "max_attempts": count(1),
     "count_preemption": flag,
-    "free_retries": table_of(_FREE_RETRIES, count(0), _FREE_RETRIES),
-    "abort_after": table_of(Category, count(1), _ABORT_AFTER),
+    "free_retries": table_of(_FREE_RETRIES, count(0)),
+    "abort_after": table_of(Category, count(1)),
     "second_chance": flag,
     "probe_threshold": count(1, unlimited=False),
     "backoff": seconds,
     "max_backoff": seconds,
-    "verdicts": table_of(Category, one_of(Verdict), {}),
+    "verdicts": table_of(Category, one_of(Verdict)),
     "rules": _rules,
     "catalog": flag,
     "disable": many(text),

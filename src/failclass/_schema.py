@@ -148,7 +148,7 @@ def many(inner: Parser) -> Parser:
     return parser
 
 
-def table_of(keys: Iterable[str], inner: Parser, defaults: Mapping[str, Any]) -> Parser:
+def table_of(keys: Iterable[str], inner: Parser) -> Parser:
     parsers = dict.fromkeys(map(str, keys), inner)
 
     def parser(value: object) -> dict[str, Any]:
@@ -157,6 +157,6 @@ def table_of(keys: Iterable[str], inner: Parser, defaults: Mapping[str, Any]) ->
         values, faults = parse(value, parsers)
         if faults:
             raise PolicyError(*faults)
-        return FrozenDict(defaults, **values)
+        return values
 
     return parser

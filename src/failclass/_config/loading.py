@@ -17,30 +17,53 @@ _REGEX_MARK = "re:"
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
     """Read a policy from TOML. A `PolicyError` lists every fault, with its file, rule and field."""
-    name = os.fspath(path)
+    policy = Policy()
+    for name, table in _layers(os.fspath(path), {}).values():
+        policy = _extended(policy, name, table)
+    return policy
+
+
+def _layers(name: str, waiting: dict[str, str]) -> dict[str, tuple[str, dict[str, Any]]]:
+    """Give each file once, by its real path, after the files that it extends."""
+    table, real = _read_toml(name), os.path.realpath(name)
+    if real in waiting:
+        raise PolicyError(f"the files form a cycle: {' -> '.join([*waiting.values(), name])}")
+    layers: dict[str, tuple[str, dict[str, Any]]] = {}
     try:
-        table = toml.loads(_read(name))
+        for base in _take_paths(table, "extends", name):
+            layers |= _layers(base, {**waiting, real: name})
+    except PolicyError as error:
+        raise PolicyError(*within(f"{name}: extends", error.faults)) from None
+    return {**layers, real: (name, table)}
+
+
+def _read_toml(name: str) -> dict[str, Any]:
+    try:
+        return toml.loads(_read(name))
     except (toml.TOMLDecodeError, RecursionError) as error:
         quoting = "; put regexes in 'single quotes'" if "escape" in str(error).lower() else ""
         raise PolicyError(f"{name}: not valid TOML: {error}{quoting}") from None
+
+
+def _extended(base: Policy, name: str, table: dict[str, Any]) -> Policy:
     faults: list[str] = []
     patterns: list[Rule] = []
     if _take(table, "format", 1) != 1:
         faults.append(f"{name}: format: this release reads only format 1")
     try:
-        files = many(filled)(_take(table, "pattern_files", ()))
+        files = _take_paths(table, "pattern_files", name)
     except PolicyError as error:
-        files, faults = (), faults + within(f"{name}: pattern_files", error.faults)
+        files, faults = [], faults + within(f"{name}: pattern_files", error.faults)
     for file in files:
         try:
-            patterns += load_patterns(os.path.join(os.path.dirname(name), file))
+            patterns += load_patterns(file)
         except PolicyError as error:
             faults += error.faults
     key = next((key for key in table if plain_word(key) in ("rule", "rules")), "rule")
     if isinstance(table.setdefault(key, []), list):
         table[key] += dict.fromkeys(patterns)
     try:
-        policy = Policy.from_dict(table)
+        policy = base.extend(**table)
     except PolicyError as error:
         raise PolicyError(*within(name, error.faults), *faults) from None
     if faults:
@@ -83,6 +106,10 @@ def load_patterns(path: str | os.PathLike[str]) -> tuple[Rule, ...]:
 
 def _take(table: dict[str, Any], name: str, default: Any) -> Any:
     return next((table.pop(key) for key in list(table) if plain_word(key) == name), default)
+
+
+def _take_paths(table: dict[str, Any], key: str, name: str) -> list[str]:
+    return [os.path.join(os.path.dirname(name), p) for p in many(filled)(_take(table, key, ()))]
 
 
 def _read(name: str) -> str:
