@@ -11,7 +11,8 @@ from .._text import clean
 
 def check(options: argparse.Namespace, policy: Policy) -> int:
     report = check_rules(policy)
-    for line in report.problems + [f"note: {note}" for note in report.notes]:
+    advice = [f"fix: {fix}" for fix in report.fixes] + [f"note: {note}" for note in report.notes]
+    for line in report.problems + advice:
         print(clean(line, 1000))
     print(f"rules: {report.rules}, examples: {report.examples}, problems: {len(report.problems)}")
     return 1 if report.problems else 0

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Iterable
 
 from hypothesis import strategies as st
 
 from .._classify import classify
+from .._config.check import problems_of
+from .._config.mistakes import likely_mistakes
 from .._failure import Failure
 from .._matching.scanner import checked_policy
 from .._policy import WAIVABLE_LAWS, Policy
@@ -16,6 +19,7 @@ from .._values import Verdict
 from ._engine_laws import grounded, order_free, portable, repeatable, total
 from ._noise import each_noise, noises
 from ._policy_laws import bounded, careful, changed_by_noise, fair, noise_proof
+from ._samples import own_rules
 from ._search import Trial, counterexample, show
 
 _LAWS: dict[str, tuple[Callable[[Policy], Trial], str]] = {
@@ -29,6 +33,17 @@ _LAWS: dict[str, tuple[Callable[[Policy], Trial], str]] = {
     "bounded": (bounded, "a job that never runs well is stopped"),
     "careful": (careful, "no recoverable failure aborts at first sight"),
 }
+_FIXES = {
+    "noise_proof": "If a rule of yours matches what peers print when another rank dies, give it "
+    'role = "symptom". If it matches ordinary output, narrow it.',
+    "fair": "Take `first` off the rule, or give it preempted = false. If no rule of yours is "
+    "named, look at count_preemption, free_retries, verdicts and disable.",
+    "bounded": "Give the preemption rule capped = true. If no rule of yours is named, give "
+    "max_failures and free_retries a limit, or set max_attempts.",
+    "careful": "Narrow the rule with a longer `pattern` or an `unless`, or give it verdict = "
+    '"count_and_retry". If no rule of yours is named, look at max_failures, abort_after and '
+    "verdicts.",
+}
 
 
 def check_policy(
@@ -38,22 +53,38 @@ def check_policy(
 
     Each law meets a fixed sweep of cases, then `examples` drawn ones. An `AssertionError` names
     every broken law, with a small counterexample for each.
+
+    Unless `laws` is given, the rules' own examples are tried too. A sure mistake fails, and a
+    likely one gives a warning.
     """
     __tracebackhide__ = True
     policy = checked_policy(policy)
     _check_count(examples)
     names = _LAWS if laws is None else _words("laws", laws, _LAWS)
-    reports = []
+    reports = _mistakes(policy) if laws is None else []
     for name in names:
         trial, promise = _LAWS[name]
         if name not in policy.waive and (found := counterexample(trial(policy), examples, seed)):
+            fix = f"\n    To fix: {_FIXES[name]}" if name in _FIXES else ""
             advice = f"\n    If this is meant, add {name!r} to the policy's waive list."
             reports.append(
-                f"the law {name!r} is broken ({promise}):\n{found}"
+                f"the law {name!r} is broken ({promise}):\n{found}{fix}"
                 + (advice if name in WAIVABLE_LAWS else "")
             )
     if reports:
         raise AssertionError("\n\n".join(reports))
+
+
+def _mistakes(policy: Policy) -> list[str]:
+    """Report the sure ones, and warn of the others."""
+    reports: list[str] = []
+    doubts = list(likely_mistakes(policy))
+    for problem in problems_of(own_rules(policy), policy):
+        text = f"{problem.rule}: {problem.text}\n    To fix: {problem.fix}"
+        (reports if problem.sure else doubts).append(text)
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=3)
+    return reports
 
 
 def assert_verdict(
