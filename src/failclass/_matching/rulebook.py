@@ -30,6 +30,7 @@ class Tier(enum.IntEnum):
     FALLBACK = 4
     SYMPTOM = 5
     HARMLESS = 6
+    CHANCE = 7
 
 
 class Entry:
