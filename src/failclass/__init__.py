@@ -9,12 +9,13 @@ from ._matching.scanner import Scanner
 from ._policy import Policy
 from ._rule import Rule
 from ._schema import PolicyError
-from ._values import Category, Evidence, Findings, Role, Verdict
+from ._values import Basis, Category, Evidence, Findings, Role, Verdict
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Alternative",
+    "Basis",
     "Category",
     "Decision",
     "Evidence",

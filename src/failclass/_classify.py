@@ -11,11 +11,12 @@ from ._decision import Decision
 from ._failure import Failure, as_int
 from ._history import History
 from ._limits import Run, decide, probe_again
+from ._logs.hosts import is_valid_host
 from ._matching.rulebook import Rulebook, Tier
 from ._matching.scanner import Scan, checked_policy
 from ._matching.timeouts import Guard
 from ._policy import Policy, book_of
-from ._text import digest
+from ._text import clean, digest
 from ._values import Findings
 
 _MAX_WARNINGS = 16
@@ -32,6 +33,7 @@ def classify(
     progress: float | None = None,
     runtime: float | None = None,
     spare_hosts: int | None = None,
+    setup: str | None = None,
 ) -> Decision:
     """Decide what to do about one failed attempt.
 
@@ -39,31 +41,39 @@ def classify(
     first. `attempt` is an id for pollers: asking again about the same attempt decides it afresh,
     and charges it once. `progress` is a number that grows from zero, such as the last saved step.
     `runtime` is in seconds, and defaults to what the failures' times show. `spare_hosts` is how
-    many healthy hosts are free, right now, to replace bad ones.
+    many healthy hosts are free, right now, to replace bad ones. `setup` names what the launcher
+    can change, such as memory or the image: after a change, an error is no repeat of earlier ones.
     """
     policy = checked_policy(policy)
     if history is not None and not isinstance(history, History):
         raise TypeError(f"history must be a History, not {type(history).__name__}; see from_dict")
+    if setup is not None and not isinstance(setup, str):
+        raise TypeError(f"setup must be a string, not {type(setup).__name__}")
     history, book = history or History(), book_of(policy)
     progress, runtime = _number("progress", progress), _number("runtime", runtime)
     spare_hosts = None if spare_hosts is None else as_int("spare_hosts", spare_hosts)
     sources = list(_scan(failure, book))
     blamed = blame(sources, policy)
+    invalid = [host for host in blamed.hosts if not is_valid_host(host)]
+    blamed = blamed._replace(hosts=tuple(filter(is_valid_host, blamed.hosts)))
     phases = {source.phase for source in sources if source.found or source.phase != "run"}
-    consecutive = max((source.consecutive or 1 for source in sources), default=0)
     stated = blamed.root is not None and blamed.root.entry.tier is Tier.STATED
-    if phases == {"probe"} and consecutive < policy.probe_threshold and not stated:
-        decision = probe_again(blamed, policy, history, consecutive)
-    else:
+    decision = None
+    if phases == {"probe"} and not stated:
+        counts = [source.consecutive or 1 for source in sources if source.consecutive is not None]
+        decision = probe_again(blamed, policy, history, max(counts, default=None))
+    if decision is None:
         run = Run(
             attempt=_attempt_id(attempt),
             progress=progress,
             runtime=_runtime(sources) if runtime is None else runtime,
             spare_hosts=spare_hosts,
             restoring=blamed.root.phase == "restore" if blamed.root else "restore" in phases,
+            setup=None if setup is None else digest(setup),
+            reason=min(filter(None, (source.reason for source in sources)), default=None),
         )
         decision = decide(blamed, policy, history, run)
-    warnings = _warnings(sources, book)
+    warnings = _warnings(sources, book, invalid)
     return attrs.evolve(decision, warnings=warnings) if warnings else decision
 
 
@@ -106,13 +116,18 @@ def _runtime(sources: Sequence[Findings]) -> float | None:
     return min(ends) - max(starts) if starts and ends else None
 
 
-def _warnings(sources: Sequence[Findings], book: Rulebook) -> tuple[str, ...]:
+def _warnings(
+    sources: Sequence[Findings], book: Rulebook, invalid_hosts: list[str]
+) -> tuple[str, ...]:
     warnings = [
         f"rule {name}: a regex ran away and was cut off; simplify it"
         for name in sorted({name for source in sources for name in source.timed_out})
     ]
     if any(source.digest != book.digest for source in sources):
         warnings.append("some findings were made with other rules; scan with the deciding policy")
+    warnings += [
+        f"{clean(host, 80)!r} is not a host name, so it is not excluded" for host in invalid_hosts
+    ]
     warnings += sorted({warning for source in sources for warning in source.warnings})
     if len(warnings) > _MAX_WARNINGS:
         warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS} more warnings"]

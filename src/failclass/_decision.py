@@ -6,7 +6,7 @@ import attrs
 
 from ._history import History
 from ._storage import Picklable, Stored
-from ._values import Category, Evidence, Verdict
+from ._values import Basis, Category, Evidence, Verdict
 
 
 @attrs.frozen(kw_only=True, getstate_setstate=False)
@@ -22,8 +22,12 @@ class Alternative(Picklable):
 class Decision(Stored):
     """What to do about one failed attempt, and why.
 
-    `rule`, `evidence` and `fingerprint` are None where nothing was found. `followers` counts the
-    other ranks that showed only symptoms. Wait `delay` seconds before a restart. Where `teardown`
+    `rule` is None where no rule matched; `evidence` then holds the job's last words, if any.
+    `doubted` is an error that would abort, had it been sure. `failures_left` counts the restarts
+    that the budget still allows, and `followers` the other ranks that showed only symptoms.
+    `basis` is None only in a decision that was stored without one.
+
+    Wait `delay` seconds before a restart. Where `teardown`
     is true, kill the workers and confirm that they are dead; where it is false, probe again.
     """
 
@@ -41,6 +45,11 @@ class Decision(Stored):
     delay: float = 0
     history: History = attrs.field(factory=History)
     warnings: tuple[str, ...] = ()
+    basis: Basis | None = None
+    failures_left: int | None = None
+    resource: str | None = None
+    tags: tuple[str, ...] = ()
+    doubted: Evidence | None = None
 
     def __str__(self) -> str:
         rows = []
@@ -51,9 +60,12 @@ class Decision(Stored):
                 ("raised", self.evidence.frame or ""),
                 ("rule", self.rule or ""),
             ]
+        if self.doubted:
+            place = _place(self.doubted)
+            rows.append(("or else", self.doubted.text + (f" ({place})" if place else "")))
         if self.followers:
             ranks = "rank" if self.followers == 1 else "ranks"
-            rows.append(("peers", f"{self.followers} other {ranks} merely followed"))
+            rows.append(("peers", f"{self.followers} other {ranks} only followed"))
         rows += [("exclude", ", ".join(self.exclude_hosts)), ("to do", self.hint)]
         rows += [("warning", warning) for warning in self.warnings]
         lines = [f"  {label + ':':9}{text}" for label, text in rows if text]
@@ -75,5 +87,6 @@ def _place(evidence: Evidence) -> str:
         ("host ", evidence.host),
         ("", evidence.source),
         ("line ", evidence.line),
+        ("exit code ", evidence.exit_code),
     )
     return ", ".join(f"{label}{value}" for label, value in parts if value is not None)

@@ -62,6 +62,12 @@ def _phase(phase: str) -> str:
     return phase
 
 
+def _stopped_for(why: str | None) -> str | None:
+    if why not in (None, "peer", "hang"):
+        raise ValueError(f"stopped_for must be 'peer' or 'hang', not {why!r:.40}")
+    return why
+
+
 def _name(name: str | os.PathLike[str] | None) -> str | None:
     if name is not None and not isinstance(name, (str, os.PathLike)):
         raise TypeError(f"a reason, a host or a source must be text, not {name!r:.40}")
@@ -89,6 +95,7 @@ class Failure(Stored):
     Set `preempted` only where the platform says so. `reason` is the platform's own word, such as
     `OOMKilled`. `consecutive` counts a probe's failures in a row. `started` and `ended` are
     datetimes or seconds since the epoch. An exception is kept as a snapshot, without its frames.
+    `stopped_for` says that the launcher itself ended the process: for a failed "peer", or a "hang".
     """
 
     exception: tuple[ExceptionSnapshot, ...] | None = attrs.field(default=None, converter=_snapshot)
@@ -107,3 +114,4 @@ class Failure(Stored):
     labels: Mapping[str, str] = attrs.field(default=None, converter=_labels, hash=False)
     source: str | None = attrs.field(default=None, converter=_name)
     warnings: tuple[str, ...] = attrs.field(default=(), converter=_warnings)
+    stopped_for: str | None = attrs.field(default=None, converter=_stopped_for)

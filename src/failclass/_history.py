@@ -25,6 +25,8 @@ class Counters(Picklable):
     sightings: Mapping[str, int] = attrs.field(factory=dict, hash=False)
     forgiven: str | None = None
     hosts: tuple[str, ...] = ()
+    setup: str | None = None
+    probes: int = 0  # Failed in a row, where the launcher does not count them.
 
 
 @attrs.frozen(kw_only=True, getstate_setstate=False)

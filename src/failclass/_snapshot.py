@@ -28,6 +28,7 @@ class ExceptionSnapshot(Picklable):
     exit_code: int | None = None
     ended: float | None = None
     output: str = ""
+    statement: str = ""  # The code of the innermost frame.
 
 
 Link = ExceptionSnapshot  # The name in released pickles.

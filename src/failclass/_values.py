@@ -48,8 +48,25 @@ class Role(_Word):
     CAUSE = "cause"
     FALLBACK = "fallback"
     SYMPTOM = "symptom"
+    WRAPPER = "wrapper"
     HARMLESS = "harmless"
     CHANCE = "chance"
+
+
+class Basis(_Word):
+    """Why a decision has its verdict."""
+
+    CAUSE = "cause"
+    DOUBT = "doubt"
+    SECOND_CHANCE = "second_chance"
+    REPEAT = "repeat"
+    BUDGET = "budget"
+    MAX_ATTEMPTS = "max_attempts"
+    NO_FREE_RETRIES = "no_free_retries"
+    RESTORE = "restore"
+    SPARE_HOST = "spare_host"
+    NO_SPARE_HOSTS = "no_spare_hosts"
+    PROBE = "probe"
 
 
 # The exit codes that carry a verdict to a launcher that is not Python.
@@ -74,11 +91,16 @@ class Evidence(Stored):
     rank: int | None = None
     host: str | None = None
     frame: str | None = None
+    exit_code: int | None = None
 
 
 @attrs.frozen(kw_only=True, getstate_setstate=False)
 class Finding(Picklable):
-    """One rule's match. A `doubt` says why it may not be what ended the job."""
+    """One rule's match.
+
+    `doubt` says why it may not be what ended the job, `unproved` why that is not sure enough for an
+    abort, and `chance` why it may not come back. `other_hosts` printed the same.
+    """
 
     rule: str
     evidence: Evidence
@@ -86,6 +108,13 @@ class Finding(Picklable):
     survived: bool = False
     doubt: str | None = None
     ended: float | None = None
+    unproved: str | None = None
+    chance: str | None = None
+    other_hosts: tuple[str, ...] = ()
+
+    @property
+    def rank(self) -> int | None:
+        return self.evidence.rank
 
 
 @attrs.frozen(kw_only=True, getstate_setstate=False)
@@ -93,7 +122,9 @@ class Findings(Stored):
     """What the rules found in one source: small enough to send to the place that decides.
 
     `digest` names the rules that were used, `followers` counts the ranks in a merged log that
-    showed only symptoms, and `timed_out` lists the rules whose regex was cut off.
+    showed only symptoms, and `timed_out` lists the rules whose regex was cut off. `steps`, `epochs`
+    and `elapsed` seconds say how far the log shows that the job had got. `last_words` are kept where
+    no rule found a cause, and `complained` says that they read as an error.
     """
 
     digest: str
@@ -107,3 +138,9 @@ class Findings(Stored):
     ended: float | None = None
     timed_out: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    reason: str | None = None
+    steps: int = 0
+    epochs: int = 0
+    elapsed: int = 0
+    last_words: Evidence | None = None
+    complained: bool = False

@@ -1,9 +1,11 @@
 """Pick one root cause from all that an attempt left, in four steps.
 
-1. `standing`: each finding is fatal, doubtful or survived.
+1. `standing`: each finding is fatal, doubtful or survived. `proofs` has judged it by its own log.
 2. `ranking`: take the findings of the best standing, and among them of the best tier.
 3. `effects`: drop those that another one explains.
 4. Here: if the verdicts left disagree, or the root cause is in doubt, count and retry.
+
+An abort that is left may still have been `chance`.
 """
 
 from __future__ import annotations
@@ -15,27 +17,35 @@ from typing import NamedTuple
 from .._decision import Alternative
 from .._matching.rulebook import Tier
 from .._policy import Policy, book_of, verdict_of
-from .._values import Category, Findings, Verdict
+from .._values import Category, Evidence, Findings, Role, Verdict
+from .chance import chance_of
 from .effects import without_effects
 from .explanation import alternatives
 from .fingerprint import fingerprint
 from .ranking import Suspect, rank_of
-from .standing import Standing
+from .standing import Standing, doubt_of, is_overruled
 
 _SLOWEST_EXIT = 120.0  # A culprit may take this long to clean up after its peers have noticed.
 _MOST_CAREFUL_FIRST = (Verdict.COUNT_AND_RETRY, Verdict.RETRY, Verdict.ABORT)
 
 
 class Blame(NamedTuple):
-    """The root cause. A `doubt` says why its own verdict gave way to count_and_retry."""
+    """The root cause.
+
+    `doubt` says why its own verdict gave way to count_and_retry, and `chance` why it may not come
+    back. `doubted` is an error that would have aborted, had it been sure.
+    """
 
     root: Suspect | None
     verdict: Verdict
-    doubt: str | None = None
-    fingerprint: str | None = None
+    evidence: Evidence | None
+    fingerprint: str | None
+    alternatives: tuple[Alternative, ...]
+    doubt: str | None
+    chance: str | None = None
+    doubted: Evidence | None = None
     hosts: tuple[str, ...] = ()
     followers: int = 0
-    alternatives: tuple[Alternative, ...] = ()
 
     @property
     def category(self) -> Category:
@@ -44,35 +54,46 @@ class Blame(NamedTuple):
 
 def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
     suspects = sorted(_suspects(sources, policy), key=_order)
-    if not suspects or suspects[0].rank.standing is Standing.SURVIVED:
-        unseen = _blind_spot(sources, policy, None)
-        usual = None if unseen else policy.verdicts.get(Category.UNKNOWN)
-        others = alternatives(suspects, None, {})
-        return Blame(None, usual or Verdict.COUNT_AND_RETRY, unseen, alternatives=others)
-    left, effects = without_effects([s for s in suspects if s.rank == suspects[0].rank])
-    root = min(left, key=lambda suspect: _MOST_CAREFUL_FIRST.index(suspect.verdict))
+    best = [
+        s for s in suspects if s.rank == suspects[0].rank and s.rank.standing < Standing.SURVIVED
+    ]
+    left, effects = without_effects(best)
+    root = min(left, key=lambda s: _MOST_CAREFUL_FIRST.index(s.verdict), default=None)
+    others = alternatives(suspects, root, effects)
     unseen = _blind_spot(sources, policy, root)
-    doubt = unseen or _disagreement(root, left) or root.finding.doubt or _too_late(root, suspects)
-    bound = [s for s in left if s.entry.rule.host_bound and not s.finding.doubt]
+    evidence, name = _identity(root, sources)
+    name = None if unseen else name
+    if root is None:
+        usual = None if unseen else policy.verdicts.get(Category.UNKNOWN)
+        return Blame(None, usual or Verdict.COUNT_AND_RETRY, evidence, name, others, unseen)
+    doubt = unseen or _disagreement(root, left) or doubt_of(root.finding, root.verdict)
+    doubt = doubt or _too_late(root, suspects)
+    verdict = Verdict.COUNT_AND_RETRY if doubt else root.verdict
     return Blame(
         root=root,
-        verdict=Verdict.COUNT_AND_RETRY if doubt else root.verdict,
+        verdict=verdict,
+        evidence=evidence,
+        fingerprint=name,
+        alternatives=others,
         doubt=doubt,
-        fingerprint=None if unseen else _fingerprint(root),
-        hosts=tuple(sorted({host for s in bound if (host := s.finding.evidence.host)})),
+        chance=chance_of(left, sources) if verdict is Verdict.ABORT else None,
+        doubted=_doubted(root, suspects) if verdict is Verdict.COUNT_AND_RETRY else None,
+        hosts=_bad_hosts(left, suspects),
         followers=_followers(sources, root),
-        alternatives=alternatives(suspects, root, effects),
     )
 
 
 def _suspects(sources: Sequence[Findings], policy: Policy) -> Iterator[Suspect]:
     by_id = book_of(policy).by_id
     another_failed = any(source.found and not source.succeeded for source in sources)
+    reasons = {source.reason for source in sources}
     for index, source in enumerate(sources):
         for finding in source.found:
             if (entry := by_id.get(finding.rule)) and entry.tier <= Tier.SYMPTOM:
-                rank = rank_of(finding, entry, source.succeeded and another_failed)
-                yield Suspect(rank, finding, entry, verdict_of(entry, policy), index, source.phase)
+                verdict = verdict_of(entry, policy)
+                overruled = is_overruled(entry, source.succeeded and another_failed, reasons)
+                rank = rank_of(finding, entry, verdict, overruled)
+                yield Suspect(rank, finding, entry, verdict, index, source.phase)
 
 
 def _order(suspect: Suspect) -> tuple[object, ...]:
@@ -114,11 +135,42 @@ def _blind_spot(sources: Sequence[Findings], policy: Policy, root: Suspect | Non
     return None
 
 
-def _fingerprint(root: Suspect) -> str | None:
-    rule = root.entry.rule
-    if rule.category is Category.UNKNOWN and root.entry.shipped and not root.finding.raised:
-        return None  # A bare kill or exit code looks the same whatever caused it.
-    return fingerprint(rule.id, root.finding.evidence)
+def _identity(
+    root: Suspect | None, sources: Sequence[Findings]
+) -> tuple[Evidence | None, str | None]:
+    """Give the evidence and the fingerprint. Where no rule names a cause, last words serve."""
+    if root:
+        rule, finding = root.entry.rule, root.finding
+        named = rule.category is not Category.UNKNOWN or not root.entry.shipped
+        if named or (finding.raised and rule.role is not Role.WRAPPER):
+            return finding.evidence, fingerprint(rule.id, finding.evidence)
+    spoke = [
+        (not s.complained, s.ended or math.inf, repr(s.last_words), s.last_words)
+        for s in sources
+        if s.last_words
+    ]
+    quiet, _, _, words = min(spoke, key=lambda each: each[:3], default=(True, 0, "", None))
+    if words and not quiet and not (root and root.entry.is_kill):
+        return words, fingerprint("", words)
+    if root and root.finding.raised:
+        return root.finding.evidence, fingerprint(root.entry.rule.id, root.finding.evidence)
+    return root.finding.evidence if root else words, None  # Every bare kill looks the same.
+
+
+def _doubted(root: Suspect, suspects: list[Suspect]) -> Evidence | None:
+    errors = (
+        s for s in suspects if s.verdict is Verdict.ABORT and s.rank.standing < Standing.SURVIVED
+    )
+    first = next(errors, None)
+    return first.finding.evidence if first and first.entry is not root.entry else None
+
+
+def _bad_hosts(left: list[Suspect], suspects: list[Suspect]) -> tuple[str, ...]:
+    """A host that showed the root cause's fault is bad, whenever its process ended."""
+    rules = {suspect.entry for suspect in left if suspect.entry.rule.host_bound}
+    bad = [s.finding for s in suspects if s.entry in rules and s.rank.standing < Standing.SURVIVED]
+    hosts = {h for f in bad if not f.doubt for h in (f.evidence.host, *f.other_hosts) if h}
+    return tuple(sorted(hosts))
 
 
 def _followers(sources: Sequence[Findings], root: Suspect) -> int:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from .._matching.rulebook import Tier
 from .._values import Category, Verdict
 from .ranking import Suspect
+from .standing import Standing
 
 _CLOCK_SLACK = 2.0  # Clocks differ between hosts, and some records hold whole seconds.
 _CANCEL_REACH = 200  # Lines.
@@ -56,8 +57,18 @@ def _lines_apart(a: Suspect, b: Suspect) -> int:
     return second.line - first.line if one_log and first.line and second.line else 0
 
 
+def _lost_this_rank(a: Suspect, b: Suspect) -> bool:
+    """An exception on one rank, though no rule knows it, is why the others lost their peer."""
+    own = a.entry.rule.category is Category.UNKNOWN and a.rank[:2] == (Standing.FATAL, Tier.SYMPTOM)
+    lost = (
+        b.entry.rule.category in (Category.NETWORK, Category.HANG) and not b.entry.rule.stopped_for
+    )
+    return own and lost and a.finding.rank != b.finding.rank
+
+
 _Clause = Callable[[Suspect, Suspect], bool]
 CLAUSES: tuple[tuple[_Clause, str], ...] = (
+    (_lost_this_rank, "it is what a process prints when another one has died"),
     (_fault_and_kill, "it names no cause, and another finding does"),
     (_stated_preemption, "the platform says that it preempted the job"),
     (_ended_earlier, "another process ended earlier"),

@@ -1,11 +1,12 @@
-"""Tell an operator what else matched, and why it lost."""
+"""Tell an operator what to do, what else matched, and why it lost."""
 
 from __future__ import annotations
 
 from .._decision import Alternative
 from .._matching.rulebook import Entry, Tier
+from .._values import Evidence
 from .ranking import Suspect
-from .standing import Standing
+from .standing import Standing, doubt_of
 
 _MAX_ALTERNATIVES = 10
 _WHY_LOWER = {
@@ -28,10 +29,24 @@ def alternatives(
         Alternative(
             rule=loser.entry.rule.id,
             evidence=loser.finding.evidence,
-            why=effects.get(id(loser)) or loser.finding.doubt or _why(loser, root),
+            why=effects.get(id(loser))
+            or doubt_of(loser.finding, loser.verdict)
+            or _why(loser, root),
         )
         for loser in list(losers.values())[:_MAX_ALTERNATIVES]
     )
+
+
+def hint_for(root: Suspect | None, evidence: Evidence | None, doubted: Evidence | None) -> str:
+    if root is None:
+        return "Read the log. If it shows the cause, add a rule for it."
+    place = (evidence.frame or "").rpartition(":")[0].rstrip(":") if evidence else ""
+    hint = root.entry.rule.hint.replace("{frame}", place or "the place that raised the error")
+    if doubted and root.entry.is_kill:
+        return (
+            f"If your launcher killed this process after the other error, pass stopped_for. {hint}"
+        )
+    return hint
 
 
 def _why(loser: Suspect, root: Suspect | None) -> str:

@@ -32,19 +32,28 @@ class Suspect(NamedTuple):
     phase: str
 
 
-def rank_of(finding: Finding | Hit, entry: Entry, exited_well: bool = False) -> Rank:
+def rank_of(
+    finding: Finding | Hit, entry: Entry, verdict: Verdict, overruled: bool = False
+) -> Rank:
     place = entry.order if entry.tier in (Tier.FIRST, Tier.USER) else 0
-    return Rank(standing(finding, entry, exited_well), entry.tier, place)
+    return Rank(standing(finding, entry, verdict, overruled), entry.tier, place)
 
 
 def best_few(found: Sequence[tuple[_Found, Entry]], limit: int) -> list[_Found]:
     """Cut a source's findings short. One of each rank and verdict goes first, so blame holds."""
-    ranked = sorted(found, key=lambda item: (rank_of(*item), item[1].order))
+    if len(found) < 2:
+        return [item for item, _ in found]
+    ranked = [(rank_of(item, entry, entry.verdict), item, entry) for item, entry in found]
+    ranked.sort(
+        key=lambda each: (each[0], not each[1].chance, bool(each[1].unproved), each[2].order)
+    )
     kinds: dict[object, int] = {}
-    rules: dict[object, int] = {}
-    for item, entry in ranked:
+    rules: dict[Entry, int] = {}
+    for rank, item, entry in ranked:
         rule = entry.rule
-        kinds.setdefault((rank_of(item, entry), rule.category, rule.verdict, rule.capped), id(item))
-        rules.setdefault((entry, rule.host_bound and id(item)), id(item))
+        kinds.setdefault(
+            (rank, rule.category, rule.verdict, rule.capped, rule.depends_on_value), id(item)
+        )
+        rules.setdefault(entry, id(item))
     kept = list(dict.fromkeys([*kinds.values(), *rules.values()]))[:limit]
     return [item for item, _ in found if id(item) in kept]

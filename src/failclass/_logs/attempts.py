@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from .events import Line
+from .events import Line, time_in
 
 _STEPS_AFTER_DEATH = 2
 _STEPS_AFTER_SIGNAL = 20  # A job may run on, and save, between Slurm's signal and its kill.
@@ -20,15 +20,21 @@ class State(enum.Enum):
 
 
 class Attempts:
-    """Rows up to `boundary` belong to earlier attempts."""
+    """Rows up to `boundary` belong to earlier attempts. Those up to `guessed_boundary` may.
+
+    Only the launcher's banner is sure: steps after a death may be a clean-up script's.
+    """
 
     def __init__(self) -> None:
         self._last_report = -1
+        self.boundary = -1
         self._begin(-1)
 
     def _begin(self, boundary: int) -> None:
         self.state = State.RUNNING
-        self.boundary = boundary
+        self.guessed_boundary = boundary
+        self.first_death_at: int | None = None
+        self.error_exit_at: int | None = None  # Where a worker is said to have exited by itself.
         self._steps_to_go = 0
         self._ended_at: int | None = None
         self._dying: set[str] = set()  # Named in the present run of the launcher's lines.
@@ -36,7 +42,11 @@ class Attempts:
 
     def launch(self, line: Line) -> None:
         if self._has_ended(line):
+            self.boundary = line.position
             self._begin(line.position)
+
+    def is_teardown(self, row: int) -> bool:
+        return self.error_exit_at is not None and row >= self.error_exit_at
 
     def step(self, line: Line, moved: bool) -> None:
         if self._has_ended(line) and moved:
@@ -51,8 +61,8 @@ class Attempts:
             self._dying.clear()
         self._last_report = line.position
 
-    def death(self, line: Line, who: str | None) -> None:
-        earlier_report, now = self._last_report, line.time
+    def death(self, line: Line, who: str | None, by_itself: bool) -> None:
+        earlier_report, now = self._last_report, time_in(line.text)
         self.report(line)
         if who in self._dead:  # Nothing dies twice in one attempt.
             self._begin(self._dead[who])
@@ -60,12 +70,16 @@ class Attempts:
             self._begin(earlier_report)
         if who and len(self._dying) < _MAX_TASKS:
             self._dying.add(who)
+        if self.first_death_at is None:
+            self.first_death_at = line.position
+        if by_itself and self.error_exit_at is None:
+            self.error_exit_at = line.position
         self.state = State.ENDED
         self._steps_to_go = _STEPS_AFTER_SIGNAL if who == "JOB" else _STEPS_AFTER_DEATH
         self._ended_at = now or self._ended_at
 
     def _has_ended(self, line: Line) -> bool:
-        if self._ended_at and (now := line.time):
+        if self._ended_at and (now := time_in(line.text)):
             ran_back = 0 < self._ended_at - now < _LONGEST_RUN
             self.state = State.OTHER_NODE if ran_back else State.ENDED
         return self.state is State.ENDED

@@ -6,13 +6,16 @@ Blocks are cut at fixed offsets, so the rows never depend on how the input was c
 from __future__ import annotations
 
 import codecs
+import encodings.utf_8_sig
+import encodings.utf_16  # noqa: F401  (A codec loads on first use, when no file may be left to open.)
 import itertools
-import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
 
 from .._text import ESCAPE, encoding_of
+from .json_records import HAS_MESSAGE, unwrap
+from .quoting import is_quoted
 
 _BLOCK = 1 << 18
 _MAX_UNPACKED = 1 << 33
@@ -22,10 +25,13 @@ _NOT_LINE_ENDS = bytes(set(range(256)) - set(b"\r\n"))
 _GZIP = b"\x1f\x8b\x08"
 _ESCAPE = ESCAPE.encode()
 _QUOTED_TRACEBACK = b"(most recent call last):\\n"
-_MESSAGE_KEYS = ("log", "message", "msg", "MESSAGE", "textPayload", "event")
-_TRACEBACK_KEYS = ("exc_info", "exception", "stack_trace", "traceback")
-_DETAIL_KEYS = ("error", "err", "reason", "cause", "detail", "details")
-_LEVEL_KEYS = ("level", "levelname", "severity")
+_NOT_TEXT = {
+    b"\xfd7zXZ": "xz",
+    b"BZh91AY&SY": "bz2",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"PK\x03\x04": "zip",
+}
 
 Block = tuple[list[bytes], Sequence[int]]
 """Rows, and the number of the line that each is on."""
@@ -44,6 +50,7 @@ class RowDecoder:
         self._rest = b""
         self._continued = False
         self._line = 0
+        self._in_document = False
 
     def feed(self, chunk: str | bytes) -> Iterator[Block]:
         for start in range(0, len(chunk), _BLOCK):
@@ -66,9 +73,11 @@ class RowDecoder:
     def _unpack(self, raw: bytes) -> Iterator[bytes]:
         if not self._started and raw.startswith(_GZIP):
             self._gzip = zlib.decompressobj(wbits=31)
+        if not self._started and (kind := _packing_of(raw)):
+            self.warnings.append(f"the log is a {kind} file, and was not read; unpack it first")
         self._started = True
         if not self._gzip:
-            yield raw
+            yield b"" if self.warnings else raw
             return
         while raw and not self.warnings:
             if self._gzip.eof:  # Appending to a .gz file adds a member.
@@ -104,15 +113,21 @@ class RowDecoder:
             data = re.sub(_ESCAPE, b"", data)
         rows, numbers = _number(data.removesuffix(b"\n"), self._line + (not continued))
         self._line = numbers[-1]
-        wrapped = b"{" in data and (data.startswith(b'{"') or b'\n{"' in data)
+        if numbers[0] == 1:
+            self._in_document = rows[0].strip() in (b"{", b"[")
+        wrapped = b'"' in data and (b"{" in data or self._in_document) and HAS_MESSAGE.search(data)
         quoted = b"\\" in data and _QUOTED_TRACEBACK in data
         if not wrapped and not quoted and max(map(len, rows)) <= _MAX_ROW:
             return rows, numbers
-        pieces = [
-            _pieces(row) if wrapped or quoted or len(row) > _MAX_ROW else [row] for row in rows
-        ]
+        pieces = [_pieces(row, self._in_document) for row in rows]
         repeated = map(itertools.repeat, numbers, map(len, pieces))
         return list(itertools.chain(*pieces)), list(itertools.chain(*repeated))
+
+
+def _packing_of(head: bytes) -> str | None:
+    if head.startswith(b"BZh"):
+        head = b"BZh9" + head[4:10]  # The digit is the level of compression.
+    return next((kind for magic, kind in _NOT_TEXT.items() if head.startswith(magic)), None)
 
 
 def _number(data: bytes, first: int) -> Block:
@@ -137,29 +152,18 @@ def _salvage(unpacker: zlib._Decompress, raw: bytes) -> bytes:
     return bytes(data)
 
 
-def _pieces(row: bytes) -> list[bytes]:
-    if row.startswith(b'{"'):
-        row = _unwrap_json(row)
-    if _QUOTED_TRACEBACK in row:
-        row = row.replace(b"\\n", b"\n").replace(b'\\"', b'"').replace(b"\\'", b"'")
+def _pieces(row: bytes, in_document: bool) -> list[bytes]:
+    if b'"' in row and HAS_MESSAGE.search(row):
+        text = unwrap(row.decode(errors="replace"), in_document)
+        row = re.sub(_ESCAPE, b"", text.encode(errors="replace"))
+    if (at := row.find(_QUOTED_TRACEBACK)) >= 0:
+        lead = row[:at].decode(errors="replace").removesuffix("Traceback ")
+        if not is_quoted(lead, 0, len(lead), bare_quotes=False):
+            row = row.replace(b"\\n", b"\n").replace(b'\\"', b'"').replace(b"\\'", b"'")
+    if len(row) <= _MAX_ROW:
+        return row.splitlines() or [b""]
     return [
         part[start : start + _MAX_ROW]
         for part in row.splitlines()
         for start in range(0, max(len(part) - _OVERLAP, 1), _MAX_ROW - _OVERLAP)
-    ] or [b""]
-
-
-def _unwrap_json(row: bytes) -> bytes:
-    """Give the text of a container runtime's or a structured logger's record."""
-    try:
-        record = json.loads(row.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return row
-    texts = [record[key] for key in _MESSAGE_KEYS if isinstance(record.get(key), str)][:1]
-    if not texts:
-        return row
-    levels = [record[key].upper() for key in _LEVEL_KEYS if isinstance(record.get(key), str)]
-    details = [record[key] for key in _DETAIL_KEYS if isinstance(record.get(key), str)]
-    first = " ".join(levels[:1] + texts + details)
-    stacks = [record[key] for key in _TRACEBACK_KEYS if isinstance(record.get(key), str)]
-    return re.sub(_ESCAPE, b"", "\n".join([first, *stacks]).encode(errors="replace"))
+    ]

@@ -10,7 +10,7 @@ from .._text import lazy
 
 class Sign(enum.Enum):
     LAUNCH = enum.auto()
-    DEATH = enum.auto()  # The group `who` names the task or the job, if the line does.
+    DEATH = enum.auto()  # `who` names the task or job; `error` shows that no signal ended it.
     TEARDOWN = enum.auto()
     SUMMARY_HOST = enum.auto()
     SUMMARY_RANK = enum.auto()
@@ -23,10 +23,15 @@ MARKERS = (
     (Sign.LAUNCH, r"DLRover agent started with"),
     (Sign.SUMMARY_HOST, r"host      : (\S{1,253})"),  # torchrun
     (Sign.SUMMARY_RANK, r"rank      : (\d{1,9}) \(local_rank"),  # torchrun
-    (Sign.DEATH, r"srun: error: \S+ (?P<who>tasks? [\d,-]+): "),
+    (
+        Sign.DEATH,
+        r"srun: error: \S+ (?P<who>tasks? [\d,-]+): (?P<error>Exited with exit code \d\d?\b)?",
+    ),
     (Sign.DEATH, r"\*\*\* (?P<who>JOB) \d+ ON \S+ CANCELLED"),  # Slurm
-    (Sign.DEATH, r"failed \(exitcode: "),  # torchrun
-    (Sign.DEATH, r"exits with return code"),  # DeepSpeed
+    (Sign.DEATH, r"failed \(exitcode: (?P<error>\d\d?\b)?"),  # torchrun
+    (Sign.DEATH, r"exits with return code(?P<error> = \d\d?\b)?"),  # DeepSpeed
+    (Sign.DEATH, r"terminated normally, but \d+ (?P<error>process)"),  # Open MPI
+    (Sign.DEATH, r"MPI_ABORT was invoked (?P<error>on rank)"),  # Open MPI
     (Sign.TEARDOWN, r"srun: "),
     (Sign.TEARDOWN, r"slurmstepd"),
 )
@@ -36,6 +41,7 @@ ANNOUNCE_A_DEATH = (
     "terminated with the following error",
     "Error Snippet]:",
 )
+_PEERS = lazy(r"(?i)gloo|nccl|c10d|\bmpi|\brank\b|collective|torch\.distributed")
 _COMPILED = [(sign, lazy(regex)) for sign, regex in MARKERS]
 
 
@@ -43,6 +49,10 @@ def sign_in(text: str) -> tuple[Sign, re.Match[str]] | None:
     return next(
         ((sign, found) for sign, regex in _COMPILED if (found := regex().search(text))), None
     )
+
+
+def speaks_of_peers(text: str) -> bool:
+    return bool(_PEERS().search(text))
 
 
 def quotes_a_traceback(message: str, next_line: str) -> bool:

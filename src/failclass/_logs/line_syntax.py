@@ -22,6 +22,9 @@ class Kind(enum.Enum):
     TERMINATE = enum.auto()  # C++'s `terminate called after throwing ...`
     CAUSE = enum.auto()
     CONTEXT = enum.auto()
+    CAUSED_BY = enum.auto()  # The next exception is the cause: the chain is outermost first.
+    STACK_FOLLOWS = enum.auto()
+    JAVA_FRAME = enum.auto()
     IGNORED = enum.auto()  # Announces a traceback that Python prints and then passes over.
     THREAD = enum.auto()  # Announces the death of a thread or a task, but not of the process.
     UNCAUGHT = enum.auto()  # Announces a traceback that a framework prints before it exits.
@@ -32,6 +35,7 @@ class Syntax(NamedTuple):
 
     form: bytes  # The line with every digit made a zero.
     kind: Kind
+    own: int  # Where launchers' and loggers' prefixes end. The job's own labels may follow.
     body: int
     indent: int
     name: slice | None
@@ -49,6 +53,7 @@ _LEVEL = r"DEBUG|INFO|INF|NOTICE|WARN(?:ING)?|WRN|ERROR|ERR|CRITICAL|FATAL"
 _PREFIX = re.compile(
     rf"""(?:
       \ ?\[[Rr]ank:?\ ?(?P<rank>\d+)\]
+    | [Rr]ank[_-]?(?P<named_rank>\d+)(?=:\ )
     | \[[\w.@-]{{1,99}},(?:mpirank:)?(?P<task>\d+)(?:,[\w.-]+)?\]<std(?:out|err)>  # mpirun
     | \ ?\[[a-z_]+(?P<local>\d+)\](?=:)                                 # torchrun --tee
     | (?:\ {{0,5}}|[a-z][\w-]{{0,62}}\.[\w.-]{{1,99}}\ )(?P<label>\d+):(?=\ |$)  # srun, PALS
@@ -73,9 +78,17 @@ _PREFIX = re.compile(
     ):?[\ \t]?""",
     re.VERBOSE,
 )
-_RANK_GROUPS = ("rank", "task", "label", "local")
+_RANK_GROUPS = ("rank", "named_rank", "task", "label", "local")
 _BAR_END = lazy(r"(?:it/s|s/it|B/s)[^\]]{0,300}\](?=\S)")
 _LEVELS = re.compile(rf"\b(?:{_LEVEL}|[Ww]arning|info|error)\b|(?<!\w)[IWEFD](?=\d{{3,4}} | \w)")
+# Loggers put any fields before the level. A sentence before it makes it a mere word.
+_LATE_LEVEL = lazy(
+    rf"(?:\b(?:level|lvl|severity)=[\"']?|[\[<|] ?(?=\w+ *[\]>|]))((?i:{_LEVEL}))\b"
+    rf"|(?:^|(?<=[ |\]]))(?<!NCCL (?=WARN))({_LEVEL})(?=[ :|\]])"
+)
+_SENTENCE = lazy(r"[a-z]{2,} [a-z]{2,} [a-z]{2,}|(?:Error|Exception)\b")
+_LEVEL_CUES = ("debug", "inf", "notice", "warn", "wrn", "err", "critical", "fatal")
+_JAVA_FRAME = lazy(r"at (?:\S+/)?([\w.$]+)\.([\w$<>]+)\((?:\w+\.(?:java|scala):(\d+))\)")
 _RECOVERY_CUES = ("try", "fall", "continuing", "skipp", "ignor", "proceeding", "disabled")
 _RECOVERY = lazy(
     r"(?<!not )\b(?:retrying|will retry|retry in |trying again|falling back|fall(?:s|ing)? ?back to"
@@ -106,6 +119,8 @@ _MARKERS = (
     ("Traceback (most recent call last)", Kind.START),
     ("was the direct cause of the following", Kind.CAUSE),
     ("During handling of the above exception", Kind.CONTEXT),
+    ("The above exception was caused by", Kind.CAUSED_BY),
+    ("The above exception occurred during", Kind.CAUSED_BY),
     ("Exception ignored ", Kind.IGNORED),
     ("Error in atexit.", Kind.IGNORED),
     ("--- Logging error ---", Kind.IGNORED),
@@ -117,10 +132,21 @@ _MARKERS = (
 # Lines with none of these words can only matter while a traceback is open.
 CUES = (
     *("error", "exception", "interrupt", "systemexit", "terminate called"),
-    *('file "', ".py in ", ", in ", "\u2502", "cell in"),
+    *('file "', ".py in ", ", in ", "\u2502", "cell in", ".java:", ".scala:", "stack trace:"),
     *(marker for marker, _ in _MARKERS),
 )
-_NOT_HOSTS = ("slurm", "python", "nvidia", "nvme", "mlx", "eth0", "ib0", "cuda0", "step", "epoch")
+_DEVICES_AND_COUNTERS = (
+    "slurmstepd",
+    "python",
+    "nvidia",
+    "nvme",
+    "mlx",
+    "eth0",
+    "ib0",
+    "cuda0",
+    "step",
+    "epoch",
+)
 _ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 
@@ -133,28 +159,32 @@ def syntax_of(row: bytes) -> Syntax:
 def _syntax(form: bytes) -> Syntax:
     text = form.decode(errors="replace")
     bar = _BAR_END().search(text) if "/s" in text or "s/it" in text else None
-    start = body = bar.end() if bar else 0
+    start = own = body = bar.end() if bar else 0
     spans: dict[str, slice] = {}
     tags = []
     while body - start < 400 and (token := _PREFIX.match(text, body)):
         body, group = token.end(), token.lastgroup
-        if group is None or (group == "word" and not _is_host(token[group])):
+        if group is None or (group == "word" and not _names_a_process(token[group])):
             continue
+        own = own if group == "word" else body
         spans.setdefault(group, span := slice(*token.span(group)))
         if group not in ("time", "level"):
             tags.append(span)
     prefix, rest = text[start:body], text[body:].lstrip()
     level = (_LEVELS.findall(prefix) or [""])[-1][:1].upper() if prefix else ""
     kind, name = _kind(text, len(text) - len(rest))
-    warning = level == "W" or (kind is not Kind.HEADER and "Warning: " in text)
     lowered = text.lower()
+    if not level and kind is not Kind.HEADER and (late := _late_level(text, lowered, own)):
+        level, own = (late[1] or late[2])[0].upper(), late.end()
+    warning = level == "W" or (kind is not Kind.HEADER and "Warning: " in text)
     recovers = any(map(lowered.__contains__, _RECOVERY_CUES)) and bool(_RECOVERY().search(lowered))
-    quiet = warning or recovers or level in ("I", "D", "N") or "NCCL INFO" in text
+    quiet = warning or recovers or level in ("I", "D", "N")
     if kind is Kind.REPORT and (quiet or text[body : body + 2] == "  "):
         kind, name = Kind.TEXT, None
     return Syntax(
         form=form,
         kind=kind,
+        own=own,
         body=len(text) - len(rest),
         indent=len(text) - len(rest) - body,
         name=name,
@@ -172,10 +202,19 @@ def _syntax(form: bytes) -> Syntax:
 _cached = functools.lru_cache(maxsize=8192)(_syntax)
 
 
-def _is_host(word: str) -> bool:
-    named_like_a_host = word == "localhost" or "0" in word
-    program = word.startswith(_NOT_HOSTS) or word.endswith((".py", ".sh")) or "_" in word
-    return named_like_a_host and not program
+def _names_a_process(word: str) -> bool:
+    """Whether a `word:` prefix tells one process from another, as a host's name does."""
+    numbered = "0" in word and not word.startswith(_DEVICES_AND_COUNTERS)
+    return word == "localhost" or (
+        numbered and not word.endswith((".py", ".sh")) and "_" not in word
+    )
+
+
+def _late_level(text: str, lowered: str, own: int) -> re.Match[str] | None:
+    if not any(map(lowered.__contains__, _LEVEL_CUES)):
+        return None
+    found = _LATE_LEVEL().search(text, own, own + 160)
+    return found if found and not _SENTENCE().search(text, own, found.start()) else None
 
 
 def _kind(text: str, body: int) -> tuple[Kind, slice | None]:
@@ -188,6 +227,10 @@ def _kind(text: str, body: int) -> tuple[Kind, slice | None]:
             return kind, None
     if "Exception in thread " in text and '"main"' not in text:
         return Kind.THREAD, None
+    if text.startswith("at ", body) and _JAVA_FRAME().match(text, body):
+        return Kind.JAVA_FRAME, None
+    if text.startswith("Stack Trace:", body):
+        return Kind.STACK_FOLLOWS, None
     if found := _HEADER.match(text, body):
         kind = Kind.HEADER
     elif found := _FRAME.search(text) or _drawn_frame(text, body):
@@ -226,6 +269,11 @@ def frame_of(body: str) -> str:
     """Give `file:line:function` for a line of the kind `FRAME`."""
     found = _FRAME.search(body) or _DRAWN_FRAME().match(body)
     return f"{found[1]}:{found[2] or ''}:{found[3] or '<module>'}" if found else ""
+
+
+def java_frame(body: str) -> str:
+    found = _JAVA_FRAME().match(body)
+    return f"{found[1]}:{found[3]}:{found[2]}" if found else ""
 
 
 @functools.lru_cache(maxsize=2048)

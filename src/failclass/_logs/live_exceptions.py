@@ -8,6 +8,7 @@ import linecache
 import math
 import os
 import re
+import tokenize  # noqa: F401  (`linecache` would import it late, when no file may be left to open.)
 from collections.abc import Iterator, Mapping
 from types import FrameType, TracebackType
 from typing import Any
@@ -20,6 +21,7 @@ from .worker_records import STOCK_MESSAGE, printed_members, stopped_by_agent
 _MAX_CHAIN = 32
 _MAX_WALK = 100_000
 _MAX_MEMBERS = 20_000
+_MAX_STATEMENT = 40
 _MAX_TEXT = 1 << 20
 
 # Launchers wrap errors under these names; looking for them spares us importing any launcher.
@@ -110,9 +112,11 @@ def _snapshot_of(
     if type(number) is int and 0 < number < 256 and os.strerror(number) not in message:
         message = f"{os.strerror(number)}: {message}"
     stack = collections.deque(_walk(_get(error, "__traceback__")), MAX_FRAMES)
-    if not message and stack and isinstance(error, AssertionError):
-        # Its source is all that a bare assert has to say.
-        message = linecache.getline(stack[-1][0].f_code.co_filename, stack[-1][1] or 0).strip()
+    statement = ""
+    if stack:
+        statement = linecache.getline(stack[-1][0].f_code.co_filename, stack[-1][1] or 0).strip()
+    if isinstance(error, AssertionError):
+        message = message or statement  # Its code is all that a bare assert has to say.
     if isinstance(notes := _get(error, "__notes__"), list):
         message = "\n".join([message, *map(_text, notes[:MAX_FRAMES])])
     exit_code = _exit_code(error)
@@ -129,6 +133,7 @@ def _snapshot_of(
         preempted=flag,
         rank=rank,
         exit_code=exit_code,
+        statement=statement[:_MAX_STATEMENT],
         output="\n".join(
             _text(stream)
             for name in streams

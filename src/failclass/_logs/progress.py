@@ -23,8 +23,10 @@ _Key = tuple[Stream, bool]  # A stream, and whether the streams nested in it cou
 
 def counters_in(text: str) -> list[tuple[str, str, str]]:
     lowered = text[:400].lower()
-    counters = _STEP().findall(lowered)
-    return [] if not counters or _NOT_TRAINING().search(lowered) else counters
+    first = _STEP().search(lowered)
+    if not first or _NOT_TRAINING().search(lowered, 0, first.start()):
+        return []
+    return _STEP().findall(lowered, first.start())
 
 
 class StepCounter:
@@ -32,6 +34,7 @@ class StepCounter:
 
     def __init__(self) -> None:
         self.watching = False
+        self.overflowed = False
         self._watched = 0
         self._steps: dict[_Key, int] = {}
         self._values: dict[tuple[_Key, str], object] = {}
@@ -56,6 +59,8 @@ class StepCounter:
             before = self._values.get((key, counters[0][0]))
             if before is not None or len(self._values) < _MAX_COUNTERS:
                 self._values[key, counters[0][0]] = value
+            else:
+                self.overflowed = True
             if before is not None and before != value:
                 moved.append(key)
         return moved

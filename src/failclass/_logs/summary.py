@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .hosts import is_valid_host
+
 _MAX_HOSTS = 20_000
 _ENTRY_ROWS = 3  # From an entry's rank to its traceback.
 
@@ -14,7 +16,7 @@ class Summary:
 
     def entry(self, rank: int, position: int) -> None:
         self._rank_at = {position + row + 1: rank for row in range(_ENTRY_ROWS)}
-        if self.host and len(self.hosts) < _MAX_HOSTS:
+        if self.host and is_valid_host(self.host) and len(self.hosts) < _MAX_HOSTS:
             self.hosts[rank] = self.host
 
     def rank_at(self, position: int) -> int | None:

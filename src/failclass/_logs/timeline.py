@@ -8,13 +8,37 @@ from .launchers import Sign, sign_in
 from .progress import StepCounter, counters_in
 from .summary import Summary
 
+_LEAST_OUTPUT = 8  # Fewer rows between two errors are part of the way down.
+
 
 class Timeline:
+    """Keeps two running totals, of steps and of rows of ordinary output, for each `LogPoint`."""
+
     def __init__(self) -> None:
         self.attempts = Attempts()
         self.counter = StepCounter()
         self.summary = Summary()
+        self.has_launcher = False
+        self.warnings: set[str] = set()
+        self.passed_bounds = False
         self._latest: LogPoint | None = None
+        self._output = 0
+        self._last_error_row = -1
+        self._first_death: LogPoint | None = None
+
+    def pass_bound(self, warning: str) -> None:
+        """Something was not read, and it might have spoken against an abort."""
+        self.passed_bounds = True
+        self.warnings.add(warning)
+
+    def error_row(self, position: int) -> None:
+        """Note a row that is no ordinary output."""
+        if (gap := position - self._last_error_row - 1) >= 0:
+            self._output += gap if gap >= _LEAST_OUTPUT else 0
+            self._last_error_row = position
+
+    def error_rows_follow(self, count: int) -> None:
+        self._last_error_row += count
 
     def mark(self, line: Line) -> LogPoint:
         """Note a sign of trouble, and watch what follows it."""
@@ -26,20 +50,35 @@ class Timeline:
     def watch(self, line: Line) -> LogPoint:
         """Watch what follows a line that may turn out to be no sign of trouble."""
         self.counter.watch()
-        return LogPoint(line.position, line.stream, self.counter.steps_of(line.stream))
+        output = self._output + max(line.position - self._last_error_row - 1, 0)
+        point = LogPoint(line.position, line.stream, self.counter.steps_of(line.stream), output)
+        point.all_steps = self.counter.steps_of(())
+        return point
 
     def end_output(self, position: int) -> None:
+        self.error_row(position)
         if self._latest:
             self._latest.output_after = position - self._latest.position - 1
 
     def steps_since(self, point: LogPoint) -> int:
         return self.counter.steps_of(point.stream) - point.steps
 
+    def steps_of_all_since(self, point: LogPoint) -> int:
+        return self.counter.steps_of(()) - point.all_steps
+
+    def output_since(self, point: LogPoint, to_the_end: bool) -> int:
+        """What follows the launcher's report of a death is the way down, unless `to_the_end`."""
+        death = self._first_death
+        ended = death and death.position >= point.position and not to_the_end
+        return (death.output if death and ended else self._output) - point.output
+
     def read_step(self, line: Line) -> bool:
         """Say whether the line shows progress."""
         if not self.counter.watching or not (counters := counters_in(line.text)):
             return False
         moved = self.counter.moved(line, counters)
+        if self.counter.overflowed:
+            self.pass_bound("the log has too many processes to follow the progress of each")
         if self.attempts.state is State.RUNNING:
             self.counter.count(line, moved)
         else:
@@ -52,8 +91,11 @@ class Timeline:
             case Sign.LAUNCH, _:
                 self.attempts.launch(line)
             case Sign.DEATH, found:
-                self.attempts.death(line, found.groupdict().get("who"))
-                self.mark(line)
+                named = found.groupdict()
+                self.attempts.death(line, named.get("who"), bool(named.get("error")))
+                point = self.mark(line)
+                if self.attempts.first_death_at == line.position:
+                    self._first_death = point
             case Sign.TEARDOWN, _:
                 self.attempts.report(line)
             case Sign.SUMMARY_HOST, found:
@@ -63,4 +105,6 @@ class Timeline:
                 self.attempts.report(line)
             case _:
                 return False
+        self.has_launcher = True
+        self.error_row(line.position)
         return True

@@ -5,6 +5,8 @@ Each process's traceback is a `_Draft`, which moves through these states:
     STACK ──exception's line──▶ MESSAGE ──any other output──▶ ENDED
       ▲                            │                            │
       └────── "the direct cause of", "During handling" ─────────┘
+
+Java and Dagster print a chain outermost first, and each stack after its message: `LATE_STACK`.
 """
 
 from __future__ import annotations
@@ -16,7 +18,8 @@ from collections.abc import Callable
 from .._snapshot import MAX_FRAMES
 from .events import Chain, Handling, Line, LoggedException, Stream
 from .launchers import quotes_a_traceback
-from .line_syntax import Kind, frame_of, header_after_frames, plain_frame
+from .line_syntax import Kind, frame_of, header_after_frames, java_frame, plain_frame
+from .quoting import introduces_a_quote, is_quoted
 from .timeline import Timeline
 
 _MAX_OPEN = 2048
@@ -26,6 +29,7 @@ _MAX_EXCEPTIONS = 16
 _MAX_RUN = 200
 _MAX_MESSAGE = 12
 _MAX_INTERRUPTIONS = 2
+_MIXED_UP = "too much was printed at once to follow every traceback"
 _ENTRY_POINTS = (":<module>", ":_run_module_as_main", ":_bootstrap", ":spawn_main", ":<cell")
 _ANNOUNCED = {
     Kind.IGNORED: Handling.IGNORED,
@@ -36,12 +40,14 @@ _ANNOUNCED = {
 }
 _TELLING_CODE = re.compile(rb' *(?:assert |File "|[\w.]+: |Traceback|[|+] )')
 _AFTER_RECOVERY = {Handling.CAUGHT: Handling.IGNORED, Handling.UNCAUGHT: Handling.CAUGHT}
+_JAVA_MAIN = 'Exception in thread "main"'
 _PLAIN = (Kind.TEXT, Kind.BLANK, Kind.CODE)
 
 
 class _State(enum.Enum):
     STACK = enum.auto()  # Frames are coming, and their exception is not yet named.
     MESSAGE = enum.auto()
+    LATE_STACK = enum.auto()
     ENDED = enum.auto()
 
 
@@ -51,7 +57,8 @@ class _Stack:
     def __init__(self) -> None:
         self.frames: list[str] = []
         self.last_frame: Line | None = None
-        self.assertion: Line | None = None  # The last frame's code, if it is an `assert`.
+        self.statement = ""  # The last frame's code.
+        self.assertion: Line | None = None  # Its line, if it is an `assert`.
         self.interruptions = 0  # Lines of other output since the last frame.
 
     @property
@@ -62,7 +69,7 @@ class _Stack:
         if len(self.frames) >= MAX_FRAMES:
             del self.frames[MAX_FRAMES // 4]
         self.frames.append(frame)
-        self.assertion = None
+        self.statement, self.assertion = "", None
 
 
 class _Draft:
@@ -74,11 +81,16 @@ class _Draft:
         self.state = _State.STACK
         self.stack = _Stack()
         self.last_row = chain.start
+        self.outermost_first = False
+
+    @property
+    def latest(self) -> LoggedException:
+        return self.chain.exceptions[0 if self.outermost_first else -1]
 
     def goes_on_with(self, line: Line) -> bool:
         """Whether a stack is open, or begins here in the message of the exception just before."""
         if self.state is not _State.STACK:
-            wrapper = self.chain.exceptions[-1]
+            wrapper = self.latest
             if not wrapper.later_lines and quotes_a_traceback(wrapper.lines[-1].text, line.text):
                 wrapper.handled = True
                 self.state, self.announced = _State.STACK, self.chain.handling
@@ -99,6 +111,7 @@ class Reader:
     ) -> None:
         self.attentive_until = -1
         self._drafts: dict[Stream, _Draft] = {}
+        self._dropped_a_draft = False
         self._timeline = timeline
         self._on_line = on_line
         self._on_chain = on_chain
@@ -110,13 +123,18 @@ class Reader:
         # Ranks take turns, so the more are printing, the further apart one's lines may be.
         if draft and line.position - draft.last_row > _MAX_IDLE + 4 * len(drafts):
             self._finish(line.stream)
-            draft = None
-        if not plain:
+            draft, self._dropped_a_draft = None, True
+        if kind is Kind.JAVA_FRAME:
+            self._java_frame(line, draft)
+            if not draft:
+                return
+        elif not plain:
             self._structure(line, draft, previous)
             draft = drafts[line.stream]
         elif not self._plain(line, draft, step_cue, launcher_cue) or not draft:
             return
         draft.last_row = line.position
+        self._timeline.error_row(line.position)
         if kind is not Kind.BLANK:
             self.attentive_until = line.position + _ATTENTION + 2 * len(drafts)
 
@@ -133,12 +151,16 @@ class Reader:
             if row.startswith(code):
                 if _TELLING_CODE.match(row, width):
                     break
+                draft.stack.statement = draft.stack.statement or row[width:].strip().decode(
+                    "latin-1"
+                )
             elif row.startswith(prefix) and (frame := plain_frame(row[width:])):
                 draft.stack.add(frame)
             else:
                 break
             taken += 1
         draft.last_row += taken
+        self._timeline.error_rows_follow(taken)
         self.attentive_until += taken
         return taken
 
@@ -159,13 +181,18 @@ class Reader:
     def _open(self, line: Line, announced: Handling | None = None) -> _Draft:
         self._finish(line.stream)
         if len(self._drafts) >= _MAX_OPEN:
-            self._finish(next(iter(self._drafts)))
+            oldest = next(iter(self._drafts))
+            if self._drafts[oldest].state is _State.STACK:
+                self._timeline.pass_bound(_MIXED_UP)
+            self._finish(oldest)
+            self._dropped_a_draft = True
         rank = line.rank
         if rank is None:
             rank = self._timeline.summary.rank_at(line.position)
         if not announced and line.syntax.warning:
             announced = Handling.IGNORED
         chain = Chain(announced or Handling.UNKNOWN, self._timeline.mark(line), rank)
+        chain.quoted = _begins_in_a_quote(line)
         draft = self._drafts[line.stream] = _Draft(chain, announced)
         return draft
 
@@ -174,6 +201,8 @@ class Reader:
         unrelated = bool(launcher_cue) and self._timeline.read_launcher(line)
         state = draft and draft.state
         if draft and state is _State.STACK and not unrelated and self._in_stack(line, draft):
+            return True
+        if state is _State.LATE_STACK and (line.syntax.indent or line.syntax.kind is Kind.BLANK):
             return True
         if line.syntax.kind is Kind.CODE:
             return False
@@ -187,10 +216,19 @@ class Reader:
     def _structure(self, line: Line, draft: _Draft | None, previous: bytes) -> None:
         kind = line.syntax.kind
         if kind is Kind.FRAME:
-            self._frame(line, draft if draft and draft.goes_on_with(line) else self._open(line))
+            goes_on = draft and (draft.state is _State.LATE_STACK or draft.goes_on_with(line))
+            self._frame(line, draft if draft and goes_on else self._open(line))
+        elif kind is Kind.STACK_FOLLOWS or kind is Kind.CAUSED_BY:
+            draft = draft or self._open(line)
+            if kind is Kind.CAUSED_BY:
+                draft.state, draft.stack, draft.outermost_first = _State.STACK, _Stack(), True
+            elif draft.state is not _State.STACK:
+                draft.state, draft.stack.frames = _State.LATE_STACK, draft.latest.frames
         elif kind is Kind.HEADER or kind is Kind.TERMINATE or kind is Kind.REPORT:
             self._header(line, draft, line.syntax.name or slice(0))
         elif kind is Kind.CAUSE or kind is Kind.CONTEXT:
+            if not draft and self._dropped_a_draft:
+                self._timeline.pass_bound(_MIXED_UP)
             draft = draft or self._open(line)
             draft.state, draft.stack.interruptions = _State.STACK, 0
             for exception in draft.chain.exceptions:
@@ -204,11 +242,13 @@ class Reader:
                 self._on_line(line)
 
     def _start(self, line: Line, draft: _Draft | None, previous: bytes) -> None:
-        if not draft or draft.stack.abandoned or not draft.goes_on_with(line):
+        empty_quote = draft and draft.chain.quoted and not draft.chain.exceptions
+        if not draft or empty_quote or draft.stack.abandoned or not draft.goes_on_with(line):
             draft = self._open(line)
         if draft.announced or draft.stack.frames or draft.chain.exceptions:
             return
         before = Line(previous, 0, 0, ())
+        draft.chain.quoted |= introduces_a_quote(before.text)
         warned = before.syntax.recovers or (before.syntax.warning and before.syntax.logged)
         draft.chain.handling = Handling.IGNORED if warned else Handling.CAUGHT
         # `logging.exception` prints its line first, and may be called at the top level too.
@@ -222,12 +262,20 @@ class Reader:
         stack.add(frame)
         stack.last_frame, stack.interruptions = line, 0
 
+    def _java_frame(self, line: Line, draft: _Draft | None) -> None:
+        self._timeline.error_row(line.position)
+        if draft and draft.state is not _State.STACK and len(draft.latest.frames) < MAX_FRAMES:
+            draft.latest.frames.insert(0, java_frame(line.body))
+        if line.candidates:
+            self._on_line(line)
+
     def _in_stack(self, line: Line, draft: _Draft) -> bool:
         """Take a line between frames. Say whether it belongs to the traceback."""
         syntax, text, stack = line.syntax, line.text, draft.stack
         if syntax.kind is not Kind.TEXT:
             if text.startswith("assert ", syntax.body):
                 stack.assertion = line
+            stack.statement = stack.statement or line.body
             return True
         if frame := stack.last_frame:
             body, indented = syntax.body, syntax.indent > 0 or text[syntax.body] in "\u2502\u2570"
@@ -241,6 +289,7 @@ class Reader:
                 return True
             # Some log collectors strip indentation; then only its place marks a line of code.
             if indented or (not frame.syntax.indent and frame.position == line.position - 1):
+                stack.statement = stack.statement or text[body:].strip()
                 return True
         stack.interruptions += 1
         return False
@@ -249,9 +298,20 @@ class Reader:
         kind = line.syntax.kind
         native = kind is Kind.TERMINATE
         types = (_undoubled(line.text[name]).replace("::", "."),)
-        stale = draft and draft.stack.abandoned and not draft.stack.frames
+        if draft and draft.chain.exceptions and line.body.startswith("Caused by: "):
+            draft.state, draft.stack, draft.outermost_first = _State.STACK, _Stack(), True
+        stale = (
+            draft
+            and not draft.stack.frames
+            and (draft.stack.abandoned or (draft.chain.quoted and not draft.chain.exceptions))
+        )
         if native or stale or not draft or not draft.goes_on_with(line):
-            before, draft = draft, self._open(line, _ANNOUNCED.get(kind))
+            before, draft = (
+                draft,
+                self._open(
+                    line, Handling.UNCAUGHT if _JAVA_MAIN in line.text else _ANNOUNCED.get(kind)
+                ),
+            )
             twin = before.chain.exceptions[-1] if before and before.chain.exceptions else None
             if before and twin and twin.types[:1] == types and not twin.later_lines:
                 # Processes that share a stream print their stacks first, then their exceptions.
@@ -259,28 +319,41 @@ class Reader:
         chain, stack = draft.chain, draft.stack
         if len(chain.exceptions) >= _MAX_EXCEPTIONS:
             del chain.exceptions[_MAX_EXCEPTIONS // 2]
+            self._timeline.pass_bound("a chain of exceptions is too long; its middle is unread")
         start = line.syntax.body if native or kind is Kind.REPORT else name.start
-        chain.exceptions.append(LoggedException(types, line, start, stack.frames))
+        exception = LoggedException(types, line, start, stack.frames)
+        exception.statement = stack.statement if stack.frames else ""
+        chain.exceptions.insert(0 if draft.outermost_first else len(chain.exceptions), exception)
         if stack.assertion and stack.frames and not line.text[name.stop :].strip():
-            chain.exceptions[-1].lines.append(stack.assertion)  # It is all that a bare assert says.
+            exception.lines.append(stack.assertion)  # It is all that a bare assert says.
         chain.point = self._timeline.mark(line)
         draft.state, draft.stack = _State.MESSAGE, _Stack()
 
 
 def _in_message(line: Line, draft: _Draft, unrelated: bool) -> bool:
     """Take a line after an exception's first. Say whether it may be part of the message."""
-    chain, syntax, exception = draft.chain, line.syntax, draft.chain.exceptions[-1]
+    chain, syntax, exception = draft.chain, line.syntax, draft.latest
     if syntax.kind is Kind.BLANK:
         return True
     if syntax.recovers and not exception.later_lines:
         chain.handling = _AFTER_RECOVERY.get(chain.handling, chain.handling)
     own_prefix = syntax.logged and not exception.lines[0].syntax.logged
     full = len(exception.lines) + len(exception.later_lines) >= _MAX_MESSAGE
-    if unrelated or own_prefix or full or chain.handling is Handling.IGNORED:
+    if unrelated or own_prefix or full or chain.quoted or chain.handling is Handling.IGNORED:
         draft.state = _State.ENDED
         return False
     exception.extend(line)
     return True
+
+
+def _begins_in_a_quote(line: Line) -> bool:
+    syntax = line.syntax
+    if syntax.kind is Kind.START:
+        return is_quoted(line.text, syntax.own, line.text.find("Traceback"), bare_quotes=False)
+    named = syntax.name and syntax.kind is not Kind.FRAME and syntax.kind is not Kind.TERMINATE
+    return is_quoted(
+        line.text, syntax.own, syntax.name.start if syntax.name and named else syntax.body
+    )
 
 
 def _undoubled(name: str) -> str:

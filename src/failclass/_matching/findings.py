@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import functools
 
+import attrs
+
 from .. import _exit_codes
-from .._text import clean, fit, printable
+from .._logs.events import Line
+from .._logs.hosts import is_valid_host
+from .._text import clean, fit
 from .._values import Evidence, Finding
 from .hits import Hit
 from .matcher import Facts
@@ -22,12 +26,36 @@ def finding_of_facts(entry: Entry, facts: Facts, place: Evidence, ended: float |
         parts.append(facts.reason)
     if facts.exit_code is not None and (rule.exit_code or rule.not_exit_code):
         parts.append(_exit_codes.describe(facts.exit_code))
+    if rule.stopped_for:
+        parts.append(f"stopped for a {facts.stopped_for}")
     if rule.phase:
         parts.append(f"phase {facts.phase}")
     parts += [f"{key}={dict(facts.labels)[key]}" for key in rule.labels]
     text = clean(", ".join(parts)[:4096])
     evidence = Evidence(text=text, source=place.source, rank=place.rank, host=place.host)
     return Finding(rule=rule.id, evidence=evidence, ended=ended)
+
+
+def host_of(hit: Hit, place: Evidence, hosts: dict[int | None, str]) -> str | None:
+    """A host that the message names goes before the one that printed it."""
+    if (named := hit.match.named_host) and is_valid_host(named):
+        return named
+    return (
+        place.host
+        or hit.match.line.host
+        or hosts.get(hit.rank if place.rank is None else place.rank)
+    )
+
+
+def evidence_of_line(line: Line, place: Evidence) -> Evidence:
+    text = clean(line.text[line.syntax.own :])
+    return attrs.evolve(
+        place,
+        text=text if text.isascii() else fit(text, _MAX_JSON),
+        line=line.number or None,
+        rank=line.rank if place.rank is None else place.rank,
+        host=place.host or line.host,
+    )
 
 
 def finding_of_hit(
@@ -37,14 +65,13 @@ def finding_of_hit(
     start = hit.match.start
     text = clean(line.text[start:], focus=found.start() - start if found else 0)
     rank = hit.rank if place.rank is None else place.rank
-    named = found.groupdict().get("host") if found else None
-    host = named or (None if place.host else line.host or hosts.get(rank))
+    host = host_of(hit, place, hosts)
     evidence = Evidence(
         text=text if text.isascii() else fit(text, _MAX_JSON),
         source=place.source,
         line=line.number or None,
         rank=rank,
-        host=printable(host)[:253] if host else place.host,
+        host=host,
         frame=_frame(exception.frames[-1]) if exception and exception.frames else None,
     )
     return Finding(
@@ -54,6 +81,8 @@ def finding_of_hit(
         survived=hit.survived,
         doubt=hit.doubt,
         ended=ended,
+        unproved=hit.unproved,
+        chance=hit.chance,
     )
 
 

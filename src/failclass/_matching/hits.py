@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from .._logs.attempts import Attempts
-from .._logs.events import Handling, LogPoint
+from .._logs.events import Handling, LogPoint, Stream
+from .._logs.timeline import Timeline
 from .matcher import Facts, Match, holds
 from .rulebook import Tier
 
-_MAX_HITS = 512
+_MAX_STREAMS = 512  # For each rule.
+_MAX_STREAMS_OF_A_SYMPTOM = 16
 _MAX_RANKS = 100_000
 
 
 class Hit:
-    """A match, where it stands, and what came of it."""
+    """A match, where it stands, and what `_cause.proofs` and `_cause.chance` make of it."""
 
-    __slots__ = ("doubt", "entry", "handling", "match", "point", "rank", "survived")
+    survived = outlived = False
+    doubt: str | None = None
+    unproved: str | None = None
+    chance: str | None = None
 
     def __init__(self, match: Match, handling: Handling, point: LogPoint, rank: int | None) -> None:
         self.match = match
@@ -22,47 +26,65 @@ class Hit:
         self.handling = handling
         self.point = point
         self.rank = rank
-        self.survived = False
-        self.doubt: str | None = None
+        self.raised = match.exception is not None
+        # A chain may start earlier, and a warning may be repeated later.
+        self.row = self.start = self.last_seen = match.line.position
 
     @property
     def sure(self) -> bool:
         return not self.survived and not self.doubt
 
+    @property
+    def has_frames(self) -> bool:
+        return bool(self.match.exception and self.match.exception.frames)
+
 
 class Hits:
-    def __init__(self, attempts: Attempts) -> None:
-        self._attempts = attempts
-        # The first and the latest of a kind: the first may be outlived, the latest an echo.
+    """Keeps the first and the latest of a kind: the first may be outlived, the latest an echo."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
         self._first: dict[object, Hit] = {}
         self._latest: dict[object, Hit] = {}
+        self._streams: dict[object, int] = {}
+        self._streams_with_a_cause: set[Stream] = set()
         self._symptoms: dict[int | None, int] = {}
 
     def add(self, hit: Hit) -> None:
-        entry = hit.entry
-        key: object = (entry, hit.handling, hit.match.line.stream)
-        first = self._first.get(key)
-        # Symptoms may not use up the room: a cause's host and rank must survive a million of them.
-        room = _MAX_HITS // 8 if entry.tier is Tier.SYMPTOM else _MAX_HITS
-        if first is None and len(self._first) >= room:
-            key = (entry, hit.handling)
-            first = self._first.get(key)
-        if first is None or first.point.position <= self._attempts.boundary:
+        entry, stream, symptom = hit.entry, hit.point.stream, hit.entry.tier is Tier.SYMPTOM
+        kind = (entry, hit.handling)
+        key: object = (kind, stream, entry.rule.host_bound and hit.match.named_host)
+        if (first := self._first.get(key)) is None:
+            known = self._streams.get(kind, 0)
+            if known < (_MAX_STREAMS_OF_A_SYMPTOM if symptom else _MAX_STREAMS):
+                self._streams[kind] = known + 1
+                if not symptom:
+                    self._streams_with_a_cause.add(stream)
+            elif not symptom or stream not in self._streams_with_a_cause or hit.match.named_host:
+                key, first = kind, self._first.get(kind)
+                hit.unproved = "too many processes printed it to follow each of them"
+                if not symptom:
+                    self._timeline.warnings.add(
+                        f"only the first {_MAX_STREAMS} processes that printed the same error were followed"
+                    )
+        if first is None or first.row <= self._timeline.attempts.boundary:
             self._first[key] = hit
         else:
             self._latest[key] = hit
-        if entry.tier is Tier.SYMPTOM and len(self._symptoms) < _MAX_RANKS:
-            self._symptoms[hit.rank] = hit.point.position
+        if symptom and hit.handling is not Handling.QUOTED and len(self._symptoms) < _MAX_RANKS:
+            self._symptoms[hit.rank] = hit.row
 
     def followers(self) -> set[int | None]:
         """Give the ranks that showed symptoms. None stands for lines with no rank."""
-        return {rank for rank, row in self._symptoms.items() if row > self._attempts.boundary}
+        attempts = self._timeline.attempts
+        boundary = max(attempts.boundary, attempts.guessed_boundary)
+        return {rank for rank, row in self._symptoms.items() if row > boundary}
 
     def of_last_attempt(self, facts: Facts) -> list[Hit]:
         hits = [
             hit
             for hit in (*self._first.values(), *self._latest.values())
-            if hit.point.position > self._attempts.boundary
+            if hit.last_seen > self._timeline.attempts.boundary
             and (not hit.entry.conditional or holds(hit.entry, facts))
         ]
-        return sorted(hits, key=lambda hit: (hit.match.line.position, hit.entry.order))
+        return sorted(hits, key=lambda hit: (hit.row, hit.entry.order))

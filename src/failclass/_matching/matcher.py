@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from .. import _exit_codes
 from .._logs.events import Chain, Line, LoggedException
+from .._logs.quoting import is_quoted
+from .._values import Verdict
 from .rulebook import Entry, Rulebook, ancestry
 from .timeouts import Guard, Pattern
 
@@ -23,6 +25,7 @@ class Facts(NamedTuple):
     reason: str | None
     phase: str
     labels: tuple[tuple[str, str], ...]
+    stopped_for: str | None
 
 
 class Match(NamedTuple):
@@ -39,6 +42,24 @@ class Match(NamedTuple):
         return min(start, found.start()) if found and found.string is line.text else start
 
     @property
+    def named_host(self) -> str | None:
+        return self.found.groupdict().get("host") if self.found else None
+
+    @property
+    def quoted(self) -> bool:
+        """Whether the words that the catalog's pattern found are only quoted."""
+        line, found = self.line, self.found
+        if not found or not self.entry.shipped:
+            return False
+        own = line.syntax.own
+        if self.exception and not self.on_later_line:
+            # A message may quote the fault that caused it. But a bug's value earns no free retry.
+            if self.entry.verdict is not Verdict.RETRY or not line.syntax.name:
+                return False
+            own = line.syntax.name.stop
+        return is_quoted(line.text, own, found.start() + len(line.text) - len(found.string))
+
+    @property
     def on_later_line(self) -> bool:
         """Whether the line only followed an exception, and may be no part of its message."""
         return self.exception is not None and self.line not in self.exception.lines
@@ -49,13 +70,10 @@ def holds(entry: Entry, facts: Facts) -> bool:
     rule = entry.rule
     if rule.preempted is not None and rule.preempted != facts.preempted:
         return False
-    if entry.reasons:
-        reason = (facts.reason or "").strip().lower()
-        if (
-            reason not in entry.reasons
-            and re.split("[ :]", reason, maxsplit=1)[0] not in entry.reasons
-        ):
-            return False
+    if entry.reasons and not _has_reason(entry, (facts.reason or "").strip().lower()):
+        return False
+    if rule.stopped_for and facts.stopped_for not in rule.stopped_for:
+        return False
     if entry.exit_codes or entry.other_codes:
         if facts.exit_code is None:
             return False
@@ -67,6 +85,15 @@ def holds(entry: Entry, facts: Facts) -> bool:
     if rule.phase and facts.phase not in rule.phase:
         return False
     return all(dict(facts.labels).get(key) in wanted for key, wanted in rule.labels.items())
+
+
+def _has_reason(entry: Entry, reason: str) -> bool:
+    """A sentence may say the opposite of its first word: "Cancelled due to node failure"."""
+    if not entry.shipped or entry.verdict is Verdict.COUNT_AND_RETRY:
+        word = re.split("[ :]", reason, maxsplit=1)[0]
+    else:
+        word = re.sub(r" by \d+$", "", reason)  # Slurm adds who asked.
+    return reason in entry.reasons or word in entry.reasons
 
 
 @functools.lru_cache(maxsize=64)
@@ -91,7 +118,7 @@ class Matcher:
 
     def chain(self, chain: Chain) -> list[Match]:
         """Give the matches of a chain, root first. Types and frames may be anywhere in it."""
-        found, lines = [], []
+        found, lines, root = [], [], chain.exceptions[0]
         types: set[str] = set()
         for exception in chain.exceptions:
             types |= ancestry(exception.types)
@@ -110,6 +137,10 @@ class Matcher:
             for match in found
             if (not (entry := match.entry).types or not entry.types.isdisjoint(types))
             and (not entry.frames or (frames and self._has_frames(entry, frames)))
+            and (
+                not entry.rule.raised_by_library
+                or (match.exception is root and root.raised_by_library)
+            )
             and self._allows(match, lines, chain.start)
         ]
 
@@ -121,7 +152,7 @@ class Matcher:
                 if self._search(entry, pattern, line):
                     self._note(entry, line.position)
             elif (
-                (exception or not (entry.types or entry.frames))
+                (exception or not entry.needs_exception)
                 and not (matches and matches[-1].entry is entry)
                 and (found := self._search(entry, pattern, line))
             ):

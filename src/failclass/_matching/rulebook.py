@@ -10,7 +10,7 @@ from typing import NamedTuple
 from .. import _exit_codes
 from .._config.catalog import catalog
 from .._logs import launchers, line_syntax, progress
-from .._rule import Rule, reads_facts, reads_text, table_of_rule, usual_verdict
+from .._rule import NEVER_BLAMED, Rule, reads_facts, reads_text, table_of_rule, usual_verdict
 from .._text import digest
 from .._values import Category, Role
 from .literals import skeletons
@@ -43,6 +43,7 @@ class Entry:
         self.verdict = usual_verdict(rule)
         self.conditional = reads_facts(rule)
         self.types = frozenset(map(_short_name, rule.exception))
+        self.needs_exception = bool(rule.exception or rule.frames or rule.raised_by_library)
         self.patterns, self.frames, self.unless, self.after = (
             [Pattern(source, shipped) for source in sources]
             for sources in (
@@ -58,8 +59,9 @@ class Entry:
         self.is_bug = rule.category in (Category.CODE, Category.CONFIG)
         # A preemption that the job cannot have brought about.
         self.is_preemption = rule.category is Category.PREEMPTION and not rule.capped
-        self.tier = Tier[rule.role.name]
-        if not shipped and rule.role is not Role.HARMLESS:
+        self.is_kill = rule.category is Category.UNKNOWN and rule.role is Role.FALLBACK
+        self.tier = Tier.SYMPTOM if rule.role is Role.WRAPPER else Tier[rule.role.name]
+        if not shipped and rule.role not in NEVER_BLAMED:
             if rule.first:
                 self.tier = Tier.FIRST
             elif rule.role is Role.CAUSE:
@@ -76,7 +78,7 @@ class LinePattern(NamedTuple):
     @property
     def cue(self) -> int:
         """A pattern for exceptions only is no reason to look at an ordinary line."""
-        return PATTERN if self.sets_context or not (self.entry.types or self.entry.frames) else 0
+        return PATTERN if self.sets_context or not self.entry.needs_exception else 0
 
 
 class Rulebook:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from .._cause.ranking import best_few
 from .._failure import Failure
 from .._logs.decoding import RowDecoder
 from .._logs.live_exceptions import is_abridged
 from .._policy import Policy, book_of
 from .._snapshot import chains_of
-from .._text import clean, printable
-from .._values import Evidence, Finding, Findings
+from .._text import clean, fit, printable
+from .._values import Evidence, Findings
+from .conclusion import Conclusion, conclude
 from .matcher import Facts
 from .process_scan import ProcessScan
 from .rulebook import Rulebook
@@ -17,6 +20,7 @@ from .timeouts import Guard
 
 _MAX_FOUND = 10
 _MAX_WARNINGS = 4
+_MAX_REASON = 120
 
 
 class Scanner:
@@ -69,17 +73,25 @@ class Scan:
     def finish(self, failure: Failure) -> Findings:
         if failure.log:
             self.feed(failure.log)
-        self._process.read(self._rows.close())
+        process = self._process
+        process.read(self._rows.close())
         if failure.reason:  # Some platforms give a whole sentence.
-            self._process.read_text(failure.reason)
-        found, followers = self._processes(failure)
-        warnings = [*self._rows.warnings, *failure.warnings][:_MAX_WARNINGS]
+            process.read_text(failure.reason, own_output=False)
+        unread = list(self._rows.warnings)
         if failure.exception and is_abridged(failure.exception):
-            warnings.append("the exception has too many causes or members; some are unread")
+            unread.append("the exception has too many causes or members; some are unread")
+        warnings = set(unread)
+        conclusions = list(self._conclusions(failure, bool(unread), warnings))
+        found = [(f, self._book.by_id[f.rule]) for each in conclusions for f in each.found]
+        followers = set().union(*(each.followers for each in conclusions))
+        last = max(conclusions, key=lambda each: (each.complained, each.last_words is not None))
+        steps, epochs, elapsed = process.odometer.reading
         return Findings(
             digest=self._book.digest,
-            found=tuple(best_few([(f, self._book.by_id[f.rule]) for f in found], _MAX_FOUND)),
-            followers=len(followers),
+            found=tuple(
+                best_few(found, _MAX_FOUND) if len(found) > _MAX_FOUND else [f for f, _ in found]
+            ),
+            followers=len(followers - {None} or followers),
             rank=failure.rank,
             succeeded=failure.exit_code == 0,
             phase=failure.phase,
@@ -87,33 +99,41 @@ class Scan:
             started=failure.started,
             ended=failure.ended,
             timed_out=tuple(sorted(self._guard.cut_off)),
-            warnings=tuple(clean(warning[:4096]) for warning in warnings),
+            warnings=tuple(
+                clean(w[:4096]) for w in [*sorted(warnings), *failure.warnings][:_MAX_WARNINGS]
+            ),
+            reason=fit(clean(failure.reason[:4096]), _MAX_REASON) if failure.reason else None,
+            steps=steps,
+            epochs=epochs,
+            elapsed=elapsed,
+            last_words=last.last_words,
+            complained=last.complained,
         )
 
-    def _processes(self, failure: Failure) -> tuple[list[Finding], set[int | None]]:
+    def _conclusions(
+        self, failure: Failure, unread: bool, warnings: set[str]
+    ) -> Iterator[Conclusion]:
         """The log and the exception are one process's; each member of a group is another's."""
         name = clean(failure.source, 120, len(failure.source)) if failure.source else None
         host = printable(failure.host)[:253] if failure.host else None
-        found: list[Finding] = []
-        followers: set[int | None] = set()
-        for index, links in enumerate(chains_of(failure.exception or ()) or [[]]):
+        for index, chain in enumerate(chains_of(failure.exception or ()) or [[]]):
             process = ProcessScan(self._book, self._guard) if index else self._process
-            process.read_exception(links)
-            codes = [link.exit_code for link in links] + [None if index else failure.exit_code]
-            ranks = [failure.rank] + [link.rank for link in links]
+            process.read_exception(chain)
+            process.timeline.passed_bounds |= unread
+            codes = [error.exit_code for error in chain] + [None if index else failure.exit_code]
+            ranks = [failure.rank] + [error.rank for error in chain]
             facts = Facts(
                 exit_code=_last_given(codes),
-                preempted=failure.preempted or any(link.preempted for link in links),
+                preempted=failure.preempted or any(error.preempted for error in chain),
                 reason=failure.reason,
                 phase=failure.phase,
                 labels=tuple(failure.labels.items()),
+                stopped_for=failure.stopped_for,
             )
             place = Evidence(text="", source=name, rank=_last_given(ranks), host=host)
-            ended = links[-1].ended if index and links[-1].ended else failure.ended
-            its_findings, its_followers = process.finish(facts, place, ended)
-            found += its_findings
-            followers |= its_followers
-        return found, followers - {None} or followers
+            ended = chain[-1].ended if index and chain[-1].ended else failure.ended
+            yield conclude(process, self._book, facts, place, ended)
+            warnings |= process.timeline.warnings
 
 
 def _last_given(values: list[int | None]) -> int | None:
