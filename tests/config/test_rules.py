@@ -56,6 +56,14 @@ def test_the_catalog_reads_the_same_form():
     assert attrs.astuple(shipped) == attrs.astuple(RULE)
 
 
+def test_a_shipped_rules_miss_is_explained_too():
+    pattern = [shown("no seat", "no seat"), shown("no token", "no tokn")]
+    rule = ShippedRule.from_table({"id": "a", "category": "config", "pattern": pattern})
+    assert check_rules(Policy(rules=[rule])).problems == [
+        "a: pattern 'no token' does not match 'no tokn'"
+    ]
+
+
 def test_an_example_goes_when_its_regex_does():
     assert examples_of(attrs.evolve(RULE, hint="Wait.")) == examples_of(RULE)
     assert examples_of(attrs.evolve(RULE, pattern="no token", after=())) == []

@@ -105,7 +105,7 @@ def _must_match(
 
 
 def _with(rule: Rule, **changes: Any) -> Rule:
-    return attrs.evolve(rule, **changes)
+    return attrs.evolve(rule, regex_tables=(), **changes)
 
 
 def _alone(rule: Rule, example: str | Failure) -> Decision:
