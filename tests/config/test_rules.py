@@ -71,6 +71,10 @@ def test_an_example_goes_when_its_regex_does():
     assert examples_of(again) == ["no seat at all"]
 
 
+def test_a_harmless_rules_example_may_be_a_mere_notice():
+    assert problems(role="harmless", pattern=shown("no plugin", "INFO no plugin found")) == []
+
+
 def test_a_neighbour_cannot_cover_for_a_mistyped_regex():
     pattern = ["expired", shown("license 7", "licence 7 expired")]
     assert problems(pattern=pattern) == [

@@ -90,6 +90,8 @@ def _problems(rule: Rule, policy: Policy) -> Iterator[Problem]:
 def _must_match(
     rule: Rule, example: str | Failure, policy: Policy, subject: str = ""
 ) -> Iterator[Problem]:
+    if rule.role is Role.HARMLESS:
+        rule = _with(rule, sees="survived")  # It hides notices and warnings too.
     own, whole = _alone(rule, example), classify(as_failure(example), policy)
     if own.rule != rule.id:
         why = own.warnings or [other.why for other in own.alternatives]
