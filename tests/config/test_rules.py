@@ -9,7 +9,7 @@ from samples import decide
 
 from failclass import Failure, Policy, PolicyError, Rule
 from failclass._config.catalog import toml
-from failclass._config.check import check_rules
+from failclass._config.check import check_rules, unproven_regexes
 from failclass._rule import ShippedRule, examples_of, table_of_rule
 
 TEXT = r"""
@@ -96,6 +96,13 @@ def test_a_regexes_example_gets_the_facts_that_the_rule_asks_for():
     assert problems(pattern=shown("no seat", "no seat"), **facts) == []
     assert problems(unless=shown("for now", "gone for now"), **facts) == []
     assert problems(pattern=shown("no seat", Failure(log="no seat", exit_code=1)), **facts) != []
+
+
+def test_the_catalog_is_held_to_more_than_a_user_is():
+    assert [problem.text for problem in unproven_regexes(RULE)] == [
+        r"pattern 'licence \d+ expired' has no example",
+        "after 'asking for a seat' has no source",
+    ]
 
 
 def test_the_other_keys_are_kept():
