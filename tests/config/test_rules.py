@@ -9,7 +9,7 @@ from samples import decide
 
 from failclass import Failure, Policy, PolicyError, Rule
 from failclass._config.catalog import toml
-from failclass._config.check import check_rules
+from failclass._config.check import check_rules, unproven_regexes
 from failclass._rule import ShippedRule, examples_of, table_of_rule
 
 TEXT = r"""
@@ -56,11 +56,23 @@ def test_the_catalog_reads_the_same_form():
     assert attrs.astuple(shipped) == attrs.astuple(RULE)
 
 
+def test_a_shipped_rules_miss_is_explained_too():
+    pattern = [shown("no seat", "no seat"), shown("no token", "no tokn")]
+    rule = ShippedRule.from_table({"id": "a", "category": "config", "pattern": pattern})
+    assert check_rules(Policy(rules=[rule])).problems == [
+        "a: pattern 'no token' does not match 'no tokn'"
+    ]
+
+
 def test_an_example_goes_when_its_regex_does():
     assert examples_of(attrs.evolve(RULE, hint="Wait.")) == examples_of(RULE)
     assert examples_of(attrs.evolve(RULE, pattern="no token", after=())) == []
     again = attrs.evolve(RULE, pattern=shown("no seat", "no seat at all"), after=())
     assert examples_of(again) == ["no seat at all"]
+
+
+def test_a_harmless_rules_example_may_be_a_mere_notice():
+    assert problems(role="harmless", pattern=shown("no plugin", "INFO no plugin found")) == []
 
 
 def test_a_neighbour_cannot_cover_for_a_mistyped_regex():
@@ -84,6 +96,13 @@ def test_a_regexes_example_gets_the_facts_that_the_rule_asks_for():
     assert problems(pattern=shown("no seat", "no seat"), **facts) == []
     assert problems(unless=shown("for now", "gone for now"), **facts) == []
     assert problems(pattern=shown("no seat", Failure(log="no seat", exit_code=1)), **facts) != []
+
+
+def test_the_catalog_is_held_to_more_than_a_user_is():
+    assert [problem.text for problem in unproven_regexes(RULE)] == [
+        r"pattern 'licence \d+ expired' has no example",
+        "after 'asking for a seat' has no source",
+    ]
 
 
 def test_the_other_keys_are_kept():
