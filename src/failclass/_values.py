@@ -123,8 +123,8 @@ class Findings(Stored):
 
     `digest` names the rules that were used, `followers` counts the ranks in a merged log that
     showed only symptoms, and `timed_out` lists the rules whose regex was cut off. `steps`, `epochs`
-    and `elapsed` seconds say how far the log shows that the job had got. `last_words` are kept where
-    no rule found a cause, and `complained` says that they read as an error.
+    and `elapsed` seconds say how far the log shows that the job had got. `last_words` are kept
+    where no rule found a cause, and `complained` says that they read as an error.
     """
 
     digest: str

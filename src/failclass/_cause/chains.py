@@ -52,9 +52,14 @@ def _hides(harmless: Match, match: Match) -> bool:
     return reaches and (match.entry.shipped or match.entry.order >= harmless.entry.order)
 
 
-def _best_on_its_exception(match: Match) -> tuple[bool, int, int]:
-    # On one exception a known symptom says more than its bare type, so there only order counts.
-    return match.on_later_line, min(match.entry.tier, Tier.FALLBACK), match.entry.order
+def _best_on_its_exception(match: Match) -> tuple[bool, int, bool, bool, int]:
+    """On one exception a known symptom says more than its bare type, so the two share a tier."""
+    entry = match.entry
+    any_exception, bug = (
+        "BaseException" in entry.types,
+        entry.is_bug and entry.verdict is Verdict.ABORT,
+    )
+    return match.on_later_line, min(entry.tier, Tier.FALLBACK), any_exception, bug, entry.order
 
 
 def _best_in_its_chain(match: Match) -> tuple[_Says, bool, int]:

@@ -10,6 +10,7 @@ from .rulebook import Tier
 _MAX_STREAMS = 512  # For each rule.
 _MAX_STREAMS_OF_A_SYMPTOM = 16
 _MAX_RANKS = 100_000
+_TOO_MANY = f"over {_MAX_STREAMS} processes printed the same error; not all were followed"
 
 
 class Hit:
@@ -64,9 +65,7 @@ class Hits:
                 key, first = kind, self._first.get(kind)
                 hit.unproved = "too many processes printed it to follow each of them"
                 if not symptom:
-                    self._timeline.warnings.add(
-                        f"only the first {_MAX_STREAMS} processes that printed the same error were followed"
-                    )
+                    self._timeline.warnings.add(_TOO_MANY)
         if first is None or first.row <= self._timeline.attempts.boundary:
             self._first[key] = hit
         else:
