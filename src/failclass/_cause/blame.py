@@ -76,7 +76,7 @@ def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
         fingerprint=name,
         alternatives=others,
         doubt=doubt,
-        chance=chance_of(left, sources) if verdict is Verdict.ABORT else None,
+        chance=chance_of(left, suspects, sources) if verdict is Verdict.ABORT else None,
         doubted=_doubted(root, suspects) if verdict is Verdict.COUNT_AND_RETRY else None,
         hosts=_bad_hosts(left, suspects),
         followers=_followers(sources, root),

@@ -13,6 +13,7 @@ from .._logs.events import Handling
 from .._logs.timeline import Timeline
 from .._matching.hits import Hit
 from .._matching.rulebook import Entry, Tier
+from .._text import lazy
 from .._values import Category, Findings
 from .proofs import JUST_BEFORE
 from .ranking import Suspect
@@ -22,6 +23,12 @@ _LONG_EPOCHS = 2
 _LONG_SECONDS = 600
 _STEPS_PAST = 10  # Ranks are never quite in step.
 _OUTAGES = (Category.NETWORK, Category.STORAGE, Category.HARDWARE, Category.NUMERICS, Category.DATA)
+_WAITING = (Category.NETWORK, Category.HANG)
+_PARSES = lazy(
+    r"\b(?:resp|response|reply)(?:\[|\.(?:json|status|text|content|headers|ok|choices))|\.json\(\)"
+    r"|json\.loads?\(|\bline\b.*\.split\(|\b(?:int|float)\(line|\.read(?:line)?\("
+)
+_MOVES = lazy(r"\bos\.(?:remove|unlink|rename|replace|rmdir)\(")
 _OTHERS_GOT_PAST = "other ranks got past the same point"
 
 
@@ -29,6 +36,7 @@ def note_signs_in_the_log(hits: Sequence[Hit], timeline: Timeline) -> None:
     errors = [hit for hit in hits if hit.entry.rule.depends_on_value and not hit.chance]
     signs = [hit for hit in hits if errors and _is_sign(hit)]
     for error in errors:
+        error.chance = _sign_in_statement(error)
         for sign in signs:
             near = error.start - JUST_BEFORE <= sign.last_seen <= error.start
             if near and all(map(operator.eq, sign.point.stream, error.point.stream)):
@@ -37,9 +45,18 @@ def note_signs_in_the_log(hits: Sequence[Hit], timeline: Timeline) -> None:
             error.chance = _OTHERS_GOT_PAST
 
 
+def _sign_in_statement(error: Hit) -> str | None:
+    statement = error.match.exception.statement if error.match.exception else ""
+    if error.entry.rule.category is Category.CODE and _PARSES().search(statement):
+        return "it was raised while a reply or a line of data was being parsed"
+    return "another process may have moved the file" if _MOVES().search(statement) else None
+
+
 def _is_sign(hit: Hit) -> bool:
     # What a peer died of is no outage: it may have died of this very error.
-    peers = hit.entry.tier is Tier.SYMPTOM and hit.handling is Handling.UNCAUGHT
+    peers = hit.entry.tier is Tier.SYMPTOM and (
+        hit.handling is Handling.UNCAUGHT or hit.speaks_of_peers
+    )
     outage = hit.entry.rule.category in _OUTAGES and not peers
     return (outage or hit.entry.tier is Tier.CHANCE) and hit.handling is not Handling.QUOTED
 
@@ -50,7 +67,9 @@ def describe_sign(entry: Entry) -> str:
     return f"a {entry.rule.category} fault was reported just before it"
 
 
-def chance_of(errors: Sequence[Suspect], sources: Sequence[Findings]) -> str | None:
+def chance_of(
+    errors: Sequence[Suspect], suspects: Sequence[Suspect], sources: Sequence[Findings]
+) -> str | None:
     """Say what suggests chance. One error that will surely come back outweighs the rest."""
     if not all(error.entry.rule.depends_on_value for error in errors):
         return None
@@ -63,9 +82,23 @@ def chance_of(errors: Sequence[Suspect], sources: Sequence[Findings]) -> str | N
         return f"the job had already reached epoch {epochs}"
     if (elapsed := max(source.elapsed for source in sources)) >= _LONG_SECONDS:
         return f"the job had already worked for {elapsed // 60} minutes"
-    own = max(sources[error.source].steps for error in errors)
-    finished = any(source.succeeded and source.rank is not None for source in sources)
-    failed = not any(sources[error.source].succeeded for error in errors)
-    return (
-        _OTHERS_GOT_PAST if (own and steps >= own + _STEPS_PAST) or (finished and failed) else None
+    return _OTHERS_GOT_PAST if _others_got_past(errors, suspects, sources) else None
+
+
+def _others_got_past(
+    errors: Sequence[Suspect], suspects: Sequence[Suspect], sources: Sequence[Findings]
+) -> bool:
+    own = [sources[error.source] for error in errors]
+    steps = max(source.steps for source in own)
+    ahead = steps and any(source.steps >= steps + _STEPS_PAST for source in sources)
+    finished = any(s.succeeded and s.rank is not None for s in sources) and not any(
+        s.succeeded for s in own
     )
+    # Peers wait after any bug. But every rank opens the same inputs, so those that wait found them.
+    ranks = {error.finding.rank for error in errors if error.entry.rule.category is Category.CONFIG}
+    waiting = {
+        s.finding.rank
+        for s in suspects
+        if s.entry.rule.category in _WAITING and not s.finding.survived
+    }
+    return bool(ahead or finished or (ranks - {None} and waiting - ranks - {None}))

@@ -12,11 +12,10 @@ A user's own rule does what it says, so only `_judge_alone` applies to it.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .._logs.events import Handling
-from .._logs.launchers import speaks_of_peers
+from .._logs.events import Handling, Line
 from .._logs.progress import ENOUGH_STEPS
 from .._logs.timeline import Timeline
 from .._matching.hits import Hit
@@ -31,19 +30,26 @@ _NO_EFFECT_OF_A_CANCEL = (Category.HARDWARE, Category.MEMORY, Category.HANG)
 
 
 class Ending(NamedTuple):
-    """What is known of how the process ended, besides its log."""
+    """What is known of how the process ended."""
 
     killed: bool  # Its exit code shows a signal from outside, or a time limit.
     crashed: bool
     interrupted: bool  # Its exit code, if it has one, fits a Ctrl-C.
     stopped_for: str | None
+    last_work: Callable[[], Line | None]
 
 
 def judge(hits: Sequence[Hit], timeline: Timeline, ending: Ending) -> None:
     """Take the hits of one log, in order."""
     for hit in hits:
         _judge_alone(hit, timeline, ending)
-    outlived = {_kind(hit) for hit in hits if hit.outlived}
+    outlived = {(hit.entry, hit.handling) for hit in hits if hit.outlived}
+    # Ray prints a repeated traceback only once, and after that just its last line.
+    outlived |= {
+        (h.entry, Handling.UNKNOWN)
+        for h in hits
+        if h.has_frames and h.handling in (Handling.CAUGHT, Handling.IGNORED)
+    }
     sure = [hit for hit in hits if hit.sure and hit.entry.shipped]
     # Ranks print the same errors, so the last of each kind stands for the other processes.
     last = {(h.entry, h.handling, timeline.attempts.is_teardown(h.row)): h for h in sure}
@@ -56,12 +62,8 @@ def judge(hits: Sequence[Hit], timeline: Timeline, ending: Ending) -> None:
             _doubt_if_a_bug_follows(hit, later)
         if hit.entry.tier is not Tier.STATED:
             hit.unproved = hit.unproved or _not_last_word(
-                hit, later, timeline, ending, _kind(hit) in outlived
+                hit, later, timeline, ending, (hit.entry, hit.handling) in outlived
             )
-
-
-def _kind(hit: Hit) -> object:
-    return hit.entry, hit.handling
 
 
 def _judge_alone(hit: Hit, timeline: Timeline, ending: Ending) -> None:
@@ -124,6 +126,9 @@ def _not_last_word(
     died_at_once = hit.handling is Handling.UNCAUGHT and hit.point.output_after <= AT_ONCE
     if not reported and (ending.killed or (ending.crashed and not died_at_once)):
         return "the process was killed after it, so it may have survived the error"
+    work = None if hit.handling is Handling.UNCAUGHT else ending.last_work()
+    if work and work.position > hit.row and all(map(operator.eq, work.stream, hit.point.stream)):
+        return "the job went on after it"
     others = [
         other
         for other in later
@@ -133,28 +138,32 @@ def _not_last_word(
         return "the job had survived such errors before"
     if hit.entry.rule.category is Category.CANCELLED and ending.interrupted:
         others = [other for other in others if other.entry.rule.category in _NO_EFFECT_OF_A_CANCEL]
-    several = timeline.has_launcher or hit.rank is not None
-    if any(_died_of(other, hit, several, reported) for other in others):
+    if any(_died_of(other, hit, timeline.has_launcher) for other in others):
         return "another failure came after it, so the job may have survived this one"
     return None
 
 
-def _died_of(other: Hit, hit: Hit, several_processes: bool, reported: bool) -> bool:
+def _died_of(other: Hit, hit: Hit, has_launcher: bool) -> bool:
     """Whether `other`, and not the earlier `hit`, may be what ended the process."""
     uncaught, symptom = hit.handling is Handling.UNCAUGHT, other.entry.tier is Tier.SYMPTOM
-    caught = hit.handling is Handling.CAUGHT and hit.has_frames
+    caught = hit.has_frames and not uncaught
     if other.entry is hit.entry or other.entry.verdict is Verdict.ABORT:
         differs = other.entry is not hit.entry or not uncaught
         return other.handling is Handling.UNCAUGHT and differs and _may_be_one_process(hit, other)
     if other.entry.rule.category is Category.CRASH and not caught:
         return not symptom and not (uncaught and hit.point.output_after <= AT_ONCE)  # Its effect.
     if not _may_be_one_process(hit, other):
-        return (caught and not reported) if symptom else not uncaught
-    if uncaught and symptom and (several_processes or speaks_of_peers(other.match.line.text)):
-        # Where streams mix, it is a peer's. But one rank does not die twice.
-        same_rank = hit.rank is not None and hit.rank == other.rank
-        return same_rank and other.handling is Handling.UNCAUGHT and other.has_frames
-    return True
+        return caught if symptom else not uncaught
+    if not (uncaught and symptom):
+        return True
+    if other.rank is not None and other.has_frames:
+        # One rank does not die twice. And where ranks have prefixes, the first error is no rank's.
+        return other.handling is Handling.UNCAUGHT and hit.rank in (None, other.rank)
+    # Where streams mix, it may be a peer's.
+    between = other.point.output - hit.point.output
+    if has_launcher:
+        return between > JUST_BEFORE and hit.rank is None
+    return hit.rank is None and not (other.speaks_of_peers and other.start - hit.row <= AT_ONCE)
 
 
 def _may_be_one_process(a: Hit, b: Hit) -> bool:

@@ -13,6 +13,7 @@ from .progress import counters_in
 _SAMPLED = 3
 _TRIED = 60
 _BAR = lazy(r"(\d{1,12})/(\d{1,12}) \[(?:(\d{1,4}):)?(\d\d):(\d\d)<")
+_EPOCH_COLUMN = lazy(r" *(\d{1,6})/\d+ {2}")  # A table whose heading names the columns.
 _MAX_COUNT = 10**12
 
 
@@ -46,6 +47,8 @@ class Odometer:
                     epochs = max(epochs, number)
                 elif name != "loss" and not (count and bar and bar[1] == bar[2]):
                     steps = max(steps, number)  # But a full bar is a loop that has ended.
+            if bar and (column := _EPOCH_COLUMN().match(text)):
+                epochs = max(epochs, int(column[1]))
             if bar and bar[1] != bar[2]:
                 elapsed = max(elapsed, (int(bar[3] or 0) * 60 + int(bar[4])) * 60 + int(bar[5]))
         if now := time_in(latest[0][0]):

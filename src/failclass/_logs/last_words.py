@@ -1,4 +1,4 @@
-"""The last telling line of a log in which no rule found a cause."""
+"""Read a log's last rows: its last telling line, and its last sign of work."""
 
 from __future__ import annotations
 
@@ -14,6 +14,11 @@ from .quoting import is_quoted
 ROWS = 40
 _REACH = 8  # A complaint is often followed by advice, a banner or a time.
 _TELLS = lazy(r"[^\W\d_]{2}")
+_COMMAND = lazy(r"\++ [a-z./]+[ /]")
+_WAY_DOWN = lazy(
+    r"(?i)shut|stop|exit|clean|clear|clos|kill|terminat|abort|fail|error|cancel|releas|remov|delet"
+    r"|finish|sync|destroy|dispos|unregist|status|time|usage|help|\brm\b|\becho\b|\bdate\b"
+)
 _COMPLAINT = lazy(
     r"(?i)\b(?:error|fatal|fail(?:ed|ure|s)?|cannot|can.t|could(?: not|n.t)|unable|invalid|illegal"
     r"|unknown|unexpected|unsupported|unrecogni[sz]ed|missing|denied|refused|expired|exceed(?:ed|s)"
@@ -41,6 +46,21 @@ def last_words(
         if len(telling) >= _REACH or counters_in(line.text):
             break
     return (telling[0], False) if telling else None
+
+
+def last_work(rows: Iterable[tuple[bytes, int, int]]) -> Line | None:
+    """Give the last line that shows the job going on: a shell's next command, or a plain notice."""
+    for row, position, number in rows:
+        line = Line(row, position, number, ())
+        notice = line.syntax.quiet and not line.syntax.warning and not line.syntax.recovers
+        command = _COMMAND().match(line.text, line.syntax.own)
+        if (
+            (notice or command)
+            and line.syntax.kind is Kind.TEXT
+            and not _WAY_DOWN().search(line.text)
+        ):
+            return line
+    return None
 
 
 def _complains(line: Line) -> bool:

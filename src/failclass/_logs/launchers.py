@@ -34,6 +34,8 @@ MARKERS = (
     (Sign.DEATH, r"MPI_ABORT was invoked (?P<error>on rank)"),  # Open MPI
     (Sign.TEARDOWN, r"srun: "),
     (Sign.TEARDOWN, r"slurmstepd"),
+    (Sign.TEARDOWN, r"Sending process \d+ closing signal"),  # torchrun
+    (Sign.TEARDOWN, r"Killing subprocess \d"),  # DeepSpeed
 )
 # Hydra, torch.multiprocessing and Ray Train print these above the traceback that ended a worker.
 ANNOUNCE_A_DEATH = (
@@ -41,7 +43,8 @@ ANNOUNCE_A_DEATH = (
     "terminated with the following error",
     "Error Snippet]:",
 )
-_PEERS = lazy(r"(?i)gloo|nccl|c10d|\bmpi|\brank\b|collective|torch\.distributed")
+NATIVE_FRAME_CUES = ("frame #",)  # PyTorch prints its C++ stack after many errors.
+_PEERS = lazy(r"(?i)gloo|nccl|c10d|\bmpi|\brank\b|collective|torch\.distributed|multiprocessing")
 _COMPILED = [(sign, lazy(regex)) for sign, regex in MARKERS]
 
 

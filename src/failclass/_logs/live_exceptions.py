@@ -21,7 +21,7 @@ from .worker_records import STOCK_MESSAGE, printed_members, stopped_by_agent
 _MAX_CHAIN = 32
 _MAX_WALK = 100_000
 _MAX_MEMBERS = 20_000
-_MAX_STATEMENT = 40
+_MAX_STATEMENT = 400
 _MAX_TEXT = 1 << 20
 
 # Launchers wrap errors under these names; looking for them spares us importing any launcher.

@@ -20,7 +20,9 @@ _QUOTES_THE_REST = lazy(
     rf"|{_LABEL}[ \d#/\[\]()\"']{{0,12}}(?::(?![\w:])|=|>)|\[{_LABEL}[ \d]{{0,9}}\]"
     r"|\bNamespace\("
 )
-_ONLY_A_LABEL = lazy(rf"(?i){_LABEL}[ \d#]{{0,9}}:\s*$")
+_ONLY_A_LABEL = lazy(
+    r"(?i)(?:observation|response|completion|sample|prompt|feedback)[ \d#]{0,9}:\s*"
+)
 _REPORTS = lazy(r"(?i)error|exception|fatal|fail|\bdied\b|raised|caused|crash|panic|abort")
 _KEY = lazy(
     r"([A-Za-z_][\w.-]{0,60})(?:[\"'] ?:| ?=| \.{3,})[ .]{0,80}(\[?)|^ +([a-z_][\w-]{0,60}): "
@@ -58,10 +60,6 @@ def is_quoted(text: str, own: int, start: int, bare_quotes: bool = True) -> bool
     return bare_quotes and quote is not None and not (report and report.start() < quote.start())
 
 
-def introduces_a_quote(text: str) -> bool:
-    """Whether the line ends in a label such as `Observation:`, so that a sample follows."""
-    return (
-        text.rstrip().endswith(":")
-        and bool(_ONLY_A_LABEL().search(text[-80:]))
-        and not _REPORTS().search(text)
-    )
+def introduces_a_quote(body: str) -> bool:
+    """Whether the line is only a label such as `Observation:`, so that a sample follows."""
+    return body.rstrip().endswith(":") and bool(_ONLY_A_LABEL().fullmatch(body))

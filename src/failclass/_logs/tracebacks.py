@@ -248,7 +248,7 @@ class Reader:
         if draft.announced or draft.stack.frames or draft.chain.exceptions:
             return
         before = Line(previous, 0, 0, ())
-        draft.chain.quoted |= introduces_a_quote(before.text)
+        draft.chain.quoted |= introduces_a_quote(before.text[before.syntax.own :].lstrip())
         warned = before.syntax.recovers or (before.syntax.warning and before.syntax.logged)
         draft.chain.handling = Handling.IGNORED if warned else Handling.CAUGHT
         # `logging.exception` prints its line first, and may be called at the top level too.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
@@ -10,8 +12,8 @@ from .. import _exit_codes
 from .._cause.chance import note_signs_in_the_log
 from .._cause.proofs import AT_ONCE, Ending, judge
 from .._cause.ranking import best_few
-from .._logs.events import Handling
-from .._logs.last_words import last_words
+from .._logs.events import Handling, Line
+from .._logs.last_words import last_words, last_work
 from .._values import Category, Evidence, Finding, Role
 from .findings import evidence_of_line, finding_of_facts, finding_of_hit, host_of
 from .hits import Hit
@@ -42,7 +44,7 @@ def conclude(
     if facts.stopped_for:
         facts = facts._replace(exit_code=None)  # The launcher brought it about.
     hits = scan.hits.of_last_attempt(facts)
-    judge(hits, timeline, ending := _ending(facts))
+    judge(hits, timeline, ending := _ending(facts, lambda: last_work(scan.last_rows())))
     note_signs_in_the_log(hits, timeline)
     hits = [hit for hit in hits if hit.entry.tier is not Tier.CHANCE]
     causes = [hit for hit in hits if hit.sure and hit.entry.tier < Tier.SYMPTOM]
@@ -75,7 +77,7 @@ def conclude(
     return Conclusion(found, followers, None, False)
 
 
-def _ending(facts: Facts) -> Ending:
+def _ending(facts: Facts, last_work: Callable[[], Line | None]) -> Ending:
     code = None if facts.exit_code is None else _exit_codes.normal(facts.exit_code)
     by_itself = code in (_SIGINT, _SIGABRT, *_CRASHES)
     return Ending(
@@ -83,6 +85,7 @@ def _ending(facts: Facts) -> Ending:
         crashed=code in _CRASHES,
         interrupted=code in (None, _SIGINT),
         stopped_for=facts.stopped_for,
+        last_work=functools.cache(last_work),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._logs.events import Handling, LogPoint, Stream
+from .._logs.launchers import speaks_of_peers
 from .._logs.timeline import Timeline
 from .matcher import Facts, Match, holds
 from .rulebook import Tier
@@ -36,8 +37,14 @@ class Hit:
         return not self.survived and not self.doubt
 
     @property
+    def speaks_of_peers(self) -> bool:
+        frames = self.match.exception.frames if self.match.exception else []
+        return any(map(speaks_of_peers, [self.match.line.text, *frames[-1:]]))
+
+    @property
     def has_frames(self) -> bool:
-        return bool(self.match.exception and self.match.exception.frames)
+        exception = None if self.match.on_later_line else self.match.exception
+        return bool(exception and exception.frames)
 
 
 class Hits:

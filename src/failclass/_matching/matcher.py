@@ -47,17 +47,25 @@ class Match(NamedTuple):
 
     @property
     def quoted(self) -> bool:
-        """Whether the words that the catalog's pattern found are only quoted."""
-        line, found = self.line, self.found
+        """Whether the line only quotes the words. An exception's own message never does."""
+        in_message = self.exception is not None and not self.on_later_line
+        return not in_message and self._quoted_after(self.line.syntax.own)
+
+    @property
+    def in_a_value(self) -> bool:
+        """Whether a free retry would rest on a bug's value, as in `KeyError: 'GPU is lost'`."""
+        name = self.line.syntax.name
+        return (
+            self.entry.verdict is Verdict.RETRY
+            and name is not None
+            and self._quoted_after(name.stop)
+        )
+
+    def _quoted_after(self, own: int) -> bool:
+        text, found = self.line.text, self.found
         if not found or not self.entry.shipped:
             return False
-        own = line.syntax.own
-        if self.exception and not self.on_later_line:
-            # A message may quote the fault that caused it. But a bug's value earns no free retry.
-            if self.entry.verdict is not Verdict.RETRY or not line.syntax.name:
-                return False
-            own = line.syntax.name.stop
-        return is_quoted(line.text, own, found.start() + len(line.text) - len(found.string))
+        return is_quoted(text, own, found.start() + len(text) - len(found.string))
 
     @property
     def on_later_line(self) -> bool:

@@ -19,7 +19,7 @@ from .._text import EVIDENCE_SIZE
 from .hits import Hit, Hits
 from .matcher import Match, Matcher
 from .prefilter import NOTHING, Candidates
-from .rulebook import LAUNCHER, STEP, Rulebook, Tier
+from .rulebook import LAUNCHER, NATIVE_FRAME, PATTERN, STEP, STRUCTURE, Rulebook, Tier
 from .timeouts import Guard
 
 _PROSE = (Kind.TEXT, Kind.BLANK)
@@ -67,6 +67,10 @@ class ProcessScan:
             if found is NOTHING and index > attentive_until:
                 continue
             candidates, cues = found
+            if cues & NATIVE_FRAME:
+                timeline.error_row(start + index)
+                if not cues & PATTERN:
+                    continue
             if cues & ~STEP or index <= attentive_until or (cues and counter.watching):
                 line = Line(rows[index], start + index, numbers[index], candidates)
                 previous = rows[index - 1] if index else self._previous
@@ -179,14 +183,16 @@ class ProcessScan:
         else:
             matches = [match for match in self.matcher.chain(chain) if not match.quoted]
             chosen, signs = _chosen(matches, chain.handling), _signs_of_chance(matches)
-            if key and len(chosen) == 1 and not signs:
+            if key and len(chosen) == 1 and not signs and not chosen[0].in_a_value:
                 self._remember(key, chosen[0], root.types)
         for match in chosen:
             handling = Handling.QUOTED if chain.quoted and match.entry.shipped else chain.handling
             hit = Hit(match, handling, chain.point, chain.rank)
-            hit.start = chain.start
+            hit.start = hit.row if match.on_later_line else chain.start
             if signs and match.entry.rule.depends_on_value:
                 hit.chance = describe_sign(signs[0].entry)
+            if match.in_a_value:
+                hit.doubt = "the words stand in a value that the error quotes"
             self.hits.add(hit)
 
     def _remember(self, form: object, match: Match, types: tuple[str, ...]) -> None:
@@ -206,7 +212,7 @@ class ProcessScan:
 
 
 def _with_steps(rows: list[bytes], filtered: list[Candidates], order: range) -> Iterator[bytes]:
-    return (rows[index] for index in order if filtered[index].cues == STEP)
+    return (rows[index] for index in order if filtered[index].cues & (STEP | STRUCTURE) == STEP)
 
 
 def _signs_of_chance(matches: list[Match]) -> list[Match]:

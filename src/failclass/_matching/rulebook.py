@@ -17,7 +17,7 @@ from .literals import skeletons
 from .prefilter import Prefilter
 from .timeouts import Pattern
 
-STRUCTURE, STEP, LAUNCHER, PATTERN = 1, 2, 4, 8
+STRUCTURE, STEP, LAUNCHER, PATTERN, NATIVE_FRAME = 1, 2, 4, 8, 16
 
 
 class Tier(enum.IntEnum):
@@ -103,6 +103,7 @@ class Rulebook:
             {
                 STRUCTURE: line_syntax.CUES,
                 STEP: progress.CUES,
+                NATIVE_FRAME: launchers.NATIVE_FRAME_CUES,
                 LAUNCHER: [text for _, regex in launchers.MARKERS for text in skeletons(regex)],
             },
         )
