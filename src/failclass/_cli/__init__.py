@@ -24,6 +24,7 @@ from .._values import Findings as Findings
 from ..files import read_history as read_history
 from ..files import scan_stream as scan_stream
 from ..files import write_history as write_history
+from .backtest import add_backtest_options, backtest
 from .check import check
 from .classify import RECORDS, decide
 from .rules import list_rules
@@ -97,6 +98,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--dry-run", action="store_true", help="report the verdict, but keep the exit code")
     add("command", nargs=argparse.REMAINDER, action=_Command, metavar="-- COMMAND")
 
+    add_backtest_options(command("backtest", backtest, "show what it would have done to old jobs"))
     command("check", check, "run each rule's examples, and report shadowed rules")
     add = command("rules", list_rules, "list the rules in force")
     add("--json", action="store_true", help="print the whole rules as JSON")

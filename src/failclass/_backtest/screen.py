@@ -1,0 +1,139 @@
+"""The report as text for one screen, with the worst news first."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from .._text import clean
+from .summary import Row
+
+_WIDTH = 110
+
+
+def screen(report: Row, top: int) -> str:
+    """Show at most `top` rows of each list."""
+    parts = [
+        _totals(report),
+        _outcomes(report["outcomes"], top),
+        _against(report["against"], top),
+        _list("Commonest causes:", report["causes"], top, _cause),
+        _list("Hosts with failures in several jobs:", report["hosts"], top, _host),
+        _unrecognized(report["unrecognized"], top),
+        _list("Failures that show no cause:", report["no_cause"], top, _no_cause),
+        _list("Warnings:", report["warnings"], top, _warning),
+        _list("Problems in the input:", report["problems"], top, str, report["problem_count"]),
+    ]
+    return "\n\n".join(filter(None, map("\n".join, parts)))
+
+
+def _n(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def _list(
+    title: str, rows: Sequence[Any], top: int, show: Callable[[Any], str], total: int = 0
+) -> Iterator[str]:
+    if rows:
+        yield title
+    yield from (textwrap.indent(show(row), "  ") for row in rows[:top])
+    if (hidden := (total or len(rows)) - len(rows[:top])) > 0:
+        yield f"  ... and {hidden:,} more; see --top or --json"
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+
+
+def _totals(report: Row) -> Iterator[str]:
+    line = f"{_n(report['jobs'], 'job')}, {_n(report['failed_attempts'], 'failed attempt')}."
+    if report["never_failed"]:
+        line += f" {_n(report['never_failed'], 'job')} never failed."
+    if report["left_out"]:
+        line += f" Left out: {report['left_out']:,} that could not be read."
+    yield line
+    yield f"  last verdict: {_counts(report['verdicts'])}"
+    if report["categories"]:
+        yield f"  category:     {_counts(report['categories'])}"
+
+
+def _outcomes(outcomes: Row | None, top: int) -> Iterator[str]:
+    if outcomes is None:
+        yield "The input has no outcomes, so wrong aborts and savings are unknown. Use a manifest."
+        return
+    wrong = outcomes["aborted_but_succeeded"]
+    title = f"Would have aborted, but later succeeded: {_n(len(wrong), 'job')}"
+    yield from _list(title, wrong, top, _wrong_abort) if wrong else [title]
+    saved, unmeasured = outcomes["attempts_saved"], outcomes["attempts_without_gpu_hours"]
+    line = f"Would have saved: {_n(saved, 'attempt')}"
+    if saved:
+        line += f" in {_n(outcomes['jobs_stopped_sooner'], 'job')}"
+    if saved > unmeasured:
+        line += f", {outcomes['gpu_hours_saved']:,.1f} GPU hours"
+    yield line
+    if unmeasured:
+        yield f"  No GPU hours are counted for {_n(unmeasured, 'attempt')} without runtime or gpus."
+    if unproven := outcomes["aborts_unproven"]:
+        yield f"  Nothing is counted for {_n(unproven, 'aborted job')} that might have recovered."
+
+
+def _wrong_abort(row: Row) -> str:
+    changed = ", with another setup" * row["setup_changed"]
+    return (
+        f"{row['job']}: abort at attempt {row['attempt']}, succeeded at attempt "
+        f"{row['succeeded_at']}{changed}\n  {_fitted(_why(row), row['cause'])}"
+    )
+
+
+def _why(decided: Row) -> str:
+    return str(decided["rule"] or "no rule")
+
+
+def _against(against: Row | None, top: int) -> Iterator[str]:
+    if against is None:
+        return
+    rows = against["differences"]
+    title = f"The other policy gives another verdict for {_n(len(rows), 'job')}"
+    yield from _list(title + ":", rows, top, _difference) if rows else [title + "."]
+    if count := against["not_compared"]:
+        yield f"  Not compared: {_n(count, 'job')} whose findings were made with other rules."
+
+
+def _difference(row: Row) -> str:
+    ours, theirs = (f"{row[side]['verdict']} ({_why(row[side])})" for side in ("policy", "against"))
+    later = "; later succeeded" * row["later_succeeded"]
+    return f"{row['job']}, attempt {row['attempt']}: {ours} -> {theirs}{later}"
+
+
+def _fitted(start: str, text: str | None) -> str:
+    return f"{start}  {clean(text or '', max(_WIDTH - len(start), 40))}".rstrip()
+
+
+def _cause(row: Row) -> str:
+    return _fitted(f"{_n(row['jobs'], 'job'):<10}{_why(row):<24}", row["sample"])
+
+
+def _host(row: Row) -> str:
+    excluded = f"; excluded in {row['excluded']:,}" * bool(row["excluded"])
+    return f"{_n(row['jobs'], 'job'):<10}{row['host']} ({', '.join(row['categories'])}{excluded})"
+
+
+def _unrecognized(groups: Sequence[Row], top: int) -> Iterator[str]:
+    yield from _list("Failures that no rule knows:", groups, top, _group)
+    # One rule shows the form. More would push the rest off the screen.
+    if first := next((group["draft"] for group in groups[:1]), None):
+        yield "  A draft rule for the first (--drafts prints them all):"
+        yield textwrap.indent(first.rstrip(), "    ")
+
+
+def _group(row: Row) -> str:
+    return _fitted(f"{_n(row['jobs'], 'job'):<10}such as {row['job']}:", row["sample"])
+
+
+def _no_cause(row: Row) -> str:
+    return _group({**row, "sample": row["sample"] or "(nothing)"})
+
+
+def _warning(row: Row) -> str:
+    return f"{_n(row['jobs'], 'job'):<10}such as {row['job']}:  {row['text']}"

@@ -1,0 +1,245 @@
+"""Add up the outcomes, one at a time, into the report as plain JSON data."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+import attrs
+
+from .._decision import Decision
+from .._storage import FORMAT
+from .._text import clean
+from .._values import Category, Verdict
+from .drafts import Draft, draft
+from .replay import Outcome, Step, until_abort
+from .savings import wasted
+
+_MAX_SAMPLES = 3
+_MAX_PROBLEMS = 1000
+# Where these happened says nothing about the host.
+_NOT_THE_HOSTS = (
+    Category.PREEMPTION,
+    Category.DATA,
+    Category.TIME_LIMIT,
+    Category.CODE,
+    Category.CONFIG,
+    Category.CANCELLED,
+)
+_Key = TypeVar("_Key", bound=Hashable)
+Row = dict[str, Any]
+
+
+@attrs.define
+class _Group:
+    first_job: str
+    count: int = 0
+    jobs: int = 0
+    samples: list[str] = attrs.Factory(list)
+
+
+class _Tally(Generic[_Key]):
+    """Counts failures and jobs by a key, and keeps a few different lines of each."""
+
+    def __init__(self) -> None:
+        self._groups: dict[_Key, _Group] = {}
+
+    def add(self, job: str, items: Iterable[tuple[_Key, str]]) -> None:
+        seen = set()
+        for key, sample in items:
+            group = self._groups.setdefault(key, _Group(job))
+            group.count += 1
+            group.jobs += key not in seen
+            seen.add(key)
+            if sample and sample not in group.samples and len(group.samples) < _MAX_SAMPLES:
+                group.samples.append(sample)
+
+    def ranked(self) -> list[tuple[_Key, _Group]]:
+        return sorted(self._groups.items(), key=lambda item: (-item[1].jobs, -item[1].count))
+
+
+class Summary:
+    def __init__(self, compares: bool) -> None:
+        self._compares = compares
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._verdicts = dict.fromkeys(map(str, Verdict), 0)
+        self._categories: collections.Counter[str] = collections.Counter()
+        self._causes: _Tally[tuple[str | None, Category]] = _Tally()
+        self._unrecognized: _Tally[str] = _Tally()
+        self._no_cause: _Tally[str | None] = _Tally()
+        self._warnings: _Tally[str] = _Tally()
+        self._hosts: _Tally[str] = _Tally()
+        self._excluded: collections.Counter[str] = collections.Counter()
+        self._gpu_seconds = 0.0
+        self._wrong_aborts: list[Row] = []
+        self._differences: list[Row] = []
+        self._problems: list[str] = []
+
+    def add_problem(self, text: str) -> None:
+        self._counts["problems"] += 1
+        if len(self._problems) < _MAX_PROBLEMS:
+            self._problems.append(_shown(text))
+
+    def add(self, outcome: Outcome) -> None:
+        for problem in dict.fromkeys(outcome.problems):
+            self.add_problem(problem)
+        if outcome.steps is None:
+            self._counts["left_out"] += 1
+            return
+        job, steps = _shown(outcome.job), outcome.steps
+        self._counts.update(jobs=1, attempts=len(steps), never_failed=not steps)
+        if outcome.success or any(step.attempt.succeeded is not None for step in steps):
+            self._counts["with_outcome"] += 1
+        if not steps:
+            return
+        ran = until_abort(steps)
+        self._verdicts[ran[-1].decision.verdict] += 1
+        self._categories[str(ran[-1].decision.category)] += 1
+        self._add_causes(job, steps)
+        self._add_hosts(job, [step.decision for step in steps])
+        if ran[-1].decision.verdict is Verdict.ABORT:
+            self._add_abort(job, outcome, ran[-1])
+        if self._compares:
+            self._compare(job, outcome, ran)
+
+    def _add_causes(self, job: str, steps: list[Step]) -> None:
+        known = [step.decision for step in steps if not step.unrecognized]
+        unknown = [step.decision for step in steps if step.unrecognized]
+        self._causes.add(job, [((d.rule, d.category), _cause(d)) for d in known])
+        self._unrecognized.add(job, [(d.fingerprint, _cause(d)) for d in unknown if d.fingerprint])
+        self._no_cause.add(job, [(d.rule, _cause(d)) for d in unknown if not d.fingerprint])
+        self._warnings.add(job, [(_shown(w), "") for s in steps for w in s.decision.warnings])
+
+    def _add_hosts(self, job: str, decisions: list[Decision]) -> None:
+        sightings: list[tuple[str, str]] = []
+        excluded: set[str] = set()
+        for decision in decisions:
+            hosts = set(decision.exclude_hosts) - excluded
+            excluded |= hosts
+            host = decision.evidence and decision.evidence.host
+            if host and decision.category not in _NOT_THE_HOSTS:
+                hosts.add(host)
+            sightings += [(host, str(decision.category)) for host in sorted(hosts)]
+        self._hosts.add(job, sightings)
+        self._excluded.update(excluded)
+
+    def _add_abort(self, job: str, outcome: Outcome, abort: Step) -> None:
+        if success := outcome.success:
+            row = {"job": job, "attempt": abort.attempt.number, **_decided(abort.decision)}
+            changed = success.setup != abort.attempt.setup
+            self._wrong_aborts.append(
+                row | {"succeeded_at": success.number, "setup_changed": changed}
+            )
+        elif (attempts := wasted(outcome)) is None:
+            self._counts["unproven"] += 1
+        elif attempts:
+            self._counts.update(saved_jobs=1, saved_attempts=len(attempts))
+            for attempt in attempts:
+                if attempt.runtime is None or attempt.gpus is None:
+                    self._counts["unmeasured"] += 1
+                else:
+                    self._gpu_seconds += attempt.runtime * attempt.gpus
+
+    def _compare(self, job: str, outcome: Outcome, ran: list[Step]) -> None:
+        if outcome.other is None:
+            self._counts["not_compared"] += 1
+            return
+        for ours, theirs in zip(ran, outcome.other, strict=False):
+            if ours.decision.verdict is not theirs.decision.verdict:
+                self._differences.append(
+                    {
+                        "job": job,
+                        "attempt": ours.attempt.number,
+                        "policy": _decided(ours.decision),
+                        "against": _decided(theirs.decision),
+                        "later_succeeded": outcome.success is not None,
+                    }
+                )
+                return
+
+    def drafts(self) -> Iterator[Draft]:
+        groups = self._unrecognized.ranked()
+        return filter(None, (draft(key, group.samples) for key, group in groups if group.samples))
+
+    def report(self) -> Row:
+        counts = self._counts
+        outcomes = {
+            "jobs": counts["with_outcome"],
+            "aborted_but_succeeded": sorted(self._wrong_aborts, key=lambda r: r["setup_changed"]),
+            "jobs_stopped_sooner": counts["saved_jobs"],
+            "attempts_saved": counts["saved_attempts"],
+            "gpu_hours_saved": round(self._gpu_seconds / 3600, 3),
+            "attempts_without_gpu_hours": counts["unmeasured"],
+            "aborts_unproven": counts["unproven"],
+        }
+        against = {"differences": self._differences, "not_compared": counts["not_compared"]}
+        return {
+            "format": FORMAT,
+            "jobs": counts["jobs"],
+            "failed_attempts": counts["attempts"],
+            "never_failed": counts["never_failed"],
+            "left_out": counts["left_out"],
+            "verdicts": self._verdicts,
+            "categories": dict(sorted(self._categories.items(), key=lambda c: (-c[1], c[0]))),
+            "outcomes": outcomes if counts["with_outcome"] else None,
+            "against": against if self._compares else None,
+            "causes": [
+                {"rule": rule, "category": str(category), **_counted(group)}
+                for (rule, category), group in self._causes.ranked()
+            ],
+            "hosts": [
+                {
+                    "host": _shown(host),
+                    "jobs": group.jobs,
+                    "excluded": self._excluded[host],
+                    "categories": group.samples,
+                }
+                for host, group in self._hosts.ranked()
+                if group.jobs > 1
+            ],
+            "unrecognized": [
+                {"fingerprint": key, **_counted(group), "draft": _drafted(key, group)}
+                for key, group in self._unrecognized.ranked()
+            ],
+            "no_cause": [
+                {"rule": rule, **_counted(group)} for rule, group in self._no_cause.ranked()
+            ],
+            "warnings": [
+                {"text": text, "jobs": group.jobs, "job": group.first_job}
+                for text, group in self._warnings.ranked()
+            ],
+            "problem_count": counts["problems"],
+            "problems": self._problems,
+        }
+
+
+def _shown(text: str) -> str:
+    """Spell out the bytes of a file's name that are no UTF-8, so that the file can be found."""
+    spelled = (f"\\x{ord(c) & 0xFF:02x}" if "\udc80" <= c <= "\udcff" else c for c in text)
+    return clean("".join(spelled), 1000)
+
+
+def _cause(decision: Decision) -> str:
+    # Findings from a manifest may have been written by anything, so they are masked again.
+    return clean(decision.evidence.text) if decision.evidence else ""
+
+
+def _decided(decision: Decision) -> Row:
+    return {
+        "verdict": str(decision.verdict),
+        "category": str(decision.category),
+        "rule": decision.rule,
+        "reason": decision.reason,
+        "cause": _cause(decision),
+    }
+
+
+def _counted(group: _Group) -> Row:
+    sample = group.samples[0] if group.samples else None
+    return {"count": group.count, "jobs": group.jobs, "sample": sample, "job": group.first_job}
+
+
+def _drafted(fingerprint: str, group: _Group) -> str | None:
+    found = draft(fingerprint, group.samples) if group.samples else None
+    return str(found) if found else None
