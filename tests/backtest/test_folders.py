@@ -84,7 +84,8 @@ def test_what_cannot_be_read_is_reported_and_the_rest_goes_on(operator):
     assert (report["categories"], report["left_out"]) == ({"code": 1}, 6)
     names = ["circle", "empty", "gone", "good/model.pt", "jobs.jsonl", "old.tar.gz", "pipe"]
     assert sorted(text.split(":")[0] for text in report["problems"]) == [f"logs/{n}" for n in names]
-    assert "logs/gone: No such file" in operator.screen("logs/gone", "logs/good")
+    screen = operator.screen("logs/gone", "logs/good")
+    assert "logs/gone: No such file" in screen and "incomplete" in screen.split("\n\n")[0]
 
 
 def test_a_json_log_that_names_its_job_is_still_a_log(operator):

@@ -1,8 +1,10 @@
 """The Ray examples and the adapter, against a real cluster of two nodes."""
 
 import concurrent.futures
+import json
 import os
 import runpy
+import shutil
 import signal
 import subprocess
 import sys
@@ -236,20 +238,45 @@ def test_ray_train_restarts_after_a_drain_and_an_outage_and_aborts_on_a_bug(
     assert (decisions[-1].evidence.rank, decisions[-1].history.failures) == (1, 1)
 
 
+def scan(nodes, *arguments):
+    return subprocess.run(
+        [sys.executable, EXAMPLES / "ray_scan.py", *arguments],
+        env={**os.environ, "RAY_ADDRESS": nodes.cluster.address},
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+    )
+
+
 def test_logs_are_read_in_tasks_and_decided_on_the_driver(nodes, tmp_path):
     # Both nodes share this disk, so each of them reads all three logs.
     merged = (EXAMPLES / "torchrun-bug.log").read_text().splitlines(keepends=True)
     for rank in range(3):
         own = [line for line in merged if line.startswith(f"[rank{rank}]")]
         (tmp_path / f"rank-{rank}.log").write_text("".join(own))
-    run = subprocess.run(
-        [sys.executable, EXAMPLES / "ray_scan.py", tmp_path / "rank-*.log"],
-        env={**os.environ, "RAY_ADDRESS": nodes.cluster.address},
-        capture_output=True,
-        text=True,
-        timeout=TIMEOUT,
-    )
+    run = scan(nodes, tmp_path / "rank-*.log")
     assert "abort (code)" in run.stdout, run.stdout + run.stderr
     assert f"rank 1, host {ADDRESS}" in run.stdout
     assert "rank-1.log, line 5" in run.stdout
     assert "warning:" not in run.stdout
+
+
+@pytest.mark.parametrize(("flags", "readers"), [([], 2), (["--shared"], 1)])
+def test_old_logs_are_scanned_on_the_cluster_and_backtested_here(nodes, tmp_path, flags, readers):
+    logs = sorted((EXAMPLES / "backtest/logs").iterdir()) * 5  # More than one task's worth.
+    for number, log in enumerate(logs):
+        (tmp_path / f"job-{number}").mkdir()
+        shutil.copy(log, tmp_path / f"job-{number}/rank-0.log")
+    (tmp_path / "job-0/rank-1.log").symlink_to("gone")
+
+    def backtest(path, lines=None):
+        command = [sys.executable, "-m", "failclass", "backtest", path, "--json"]
+        return json.loads(subprocess.check_output(command, input=lines, text=True))
+
+    run = scan(nodes, tmp_path / "*/rank-*.log", "--manifest", *flags)
+    assert len(run.stdout.splitlines()) == readers * len(logs), run.stderr
+    assert "rank-1.log: No such file" in run.stderr
+    there, here = backtest("-", run.stdout), backtest(tmp_path)
+    assert (there["jobs"], there["problems"], there["warnings"]) == (len(logs), [], [])
+    assert (there["verdicts"], there["categories"]) == (here["verdicts"], here["categories"])
+    assert (ADDRESS in [row["host"] for row in there["hosts"]]) == (not flags)

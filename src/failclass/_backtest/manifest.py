@@ -100,7 +100,7 @@ def _fields(text: str) -> dict[str, Any]:
     except RecursionError:
         raise ValueError("nested too deeply") from None
     if not isinstance(table, dict):
-        raise ValueError('expected one object on each line, such as {"job": "a", "log": "a.log"}')
+        raise ValueError("expected one object on each line; `jq -c '.[]'` splits a list")
     return fields_of(table)
 
 

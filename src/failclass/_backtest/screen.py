@@ -53,6 +53,8 @@ def _totals(report: Row) -> Iterator[str]:
     if report["left_out"]:
         line += f" Left out: {report['left_out']:,} that could not be read."
     yield line
+    if count := report["problem_count"]:
+        yield f"  These figures may be incomplete: see {_n(count, 'problem')} at the end."
     yield f"  last verdict: {_counts(report['verdicts'])}"
     if report["categories"]:
         yield f"  category:     {_counts(report['categories'])}"
