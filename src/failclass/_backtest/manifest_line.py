@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _exit_codes
-from .._cli.classify import RECORDS, _value
 from .._failure import Failure
 from .._schema import Parser, PolicyError, filled, many, one_of, parse, plain_word, wrong
 from .._values import Findings
 from .jobs import Attempt, Log, Record, Source
+from .records import KINDS, stored_value
 
 _YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _PLURALS = {"logs": "log", "records": "record"}
@@ -116,7 +116,7 @@ def _record(value: object) -> str | Failure | Findings:
     if isinstance(value, str):
         return _path(value)
     try:
-        return _value(value)
+        return stored_value(value)
     except (TypeError, ValueError) as error:
         raise PolicyError(str(error)) from None
 
@@ -142,7 +142,7 @@ KEYS: dict[str, Parser] = {
     "succeeded": _flag,
     "log": many(_log),
     "record": many(_record),
-    "from": one_of(RECORDS),
+    "from": one_of(KINDS),
     "findings": many(_record),
     **_FACTS,
     **_OF_THE_ATTEMPT,

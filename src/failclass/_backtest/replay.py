@@ -6,7 +6,6 @@ import itertools
 from typing import NamedTuple
 
 from .._classify import classify
-from .._cli.classify import _read_record
 from .._decision import Decision
 from .._failure import Failure
 from .._policy import Policy, book_of
@@ -14,6 +13,7 @@ from .._values import Category, Findings, Verdict
 from ..files import scan_file
 from .folders import log_files
 from .jobs import Attempt, Job, Log, Record
+from .records import read_record
 
 _Left = list[Failure | Findings]
 
@@ -91,7 +91,7 @@ def _read(attempt: Attempt, policy: Policy, problems: list[str]) -> _Left:
                 if isinstance(source, Log):
                     left.append(scan_file(path, policy, source.facts))
                 else:
-                    left += _read_record(source.kind, path, policy)
+                    left += read_record(source, policy)
             except OSError as error:
                 problems.append(f"{path}: {error.strerror}")
             except ValueError as error:
