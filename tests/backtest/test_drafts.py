@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from samples import traceback
+from samples import PREEMPTED, steps, traceback
 
 from failclass import Failure, Policy, classify, load_policy
 from failclass._backtest.drafts import draft
@@ -41,6 +41,17 @@ def test_from_a_group_of_unknown_failures_to_a_rule(operator):
     policy = load_policy("drafts.toml")
     assert classify(Failure(log=seat(77)), policy).verdict == "abort"
     assert classify(Failure(log="RuntimeError: licence seat 7 is odd"), policy).verdict != "abort"
+
+
+def test_last_words_with_no_traceback_are_grouped_too(operator):
+    for n in (1, 22):
+        words = f"2026-01-02 10:00:{n:02} solver: fatal: mesh {n} has failed to untangle\n"
+        operator.write({f"logs/{n}": steps(5) + words})
+    operator.write({"logs/quiet": steps(5)})
+    report = operator.report("logs")
+    assert [group["jobs"] for group in report["unrecognized"] + report["no_cause"]] == [2, 1]
+    adopt(operator)
+    assert operator.report("logs", "--policy=drafts.toml")["unrecognized"] == []
 
 
 def test_bare_kills_are_listed_apart_with_no_rule(operator):
@@ -92,10 +103,19 @@ def test_words_that_differ_within_a_group_are_left_out():
     assert draft("0", lines).pattern == "fatal: the pool.*has gone away"
 
 
+def test_a_line_with_few_words_keeps_its_shape():
+    assert draft("0", ["fault(12)............: 0xc4f"]).pattern == r"^fault\(\d+\).*: \w+\s*$"
+
+
+def test_no_draft_is_made_that_check_would_call_shadowed():
+    assert draft("0", [PREEMPTED]) is None
+
+
 @settings(deadline=None, max_examples=50)
 @given(st.text(st.sampled_from("ab1 \t'\"\\.*([{#é\x7f") | st.characters(), max_size=40))
 def test_a_draft_is_always_a_rule_that_matches_its_line(text):
     line = clean(f"RuntimeError: {text}")
+    assume(classify(Failure(log=line)).category == "unknown")
     policy = Policy.from_dict(toml.loads(str(draft("0", [line]))))
     assert policy.rules[0].matches == (line,)
     assert classify(Failure(log=line), policy).rule == policy.rules[0].id

@@ -51,16 +51,30 @@ def test_a_job_that_recovered_after_an_abort_is_the_first_news(operator):
 
 def test_a_success_after_a_fix_is_marked_and_listed_last(operator):
     fixed = [failed("bug", setup="v1"), succeeded(setup="v2")]
-    report = operator.replay([*fixed, failed("missing", "b"), succeeded("b")])
+    report = operator.replay([*fixed, failed("missing", "b", setup="v1"), succeeded("b")])
     rows = report["outcomes"]["aborted_but_succeeded"]
     assert [(row["job"], row["setup_changed"]) for row in rows] == [("b", False), ("a", True)]
 
 
 def test_history_carries_from_attempt_to_attempt(operator):
     report = operator.replay([failed("reset")] * 5 + [succeeded()])
-    assert [row["attempt"] for row in report["outcomes"]["aborted_but_succeeded"]] == [4]
+    (wrong,) = report["outcomes"]["aborted_but_succeeded"]
+    assert (wrong["attempt"], wrong["basis"]) == (4, "budget")
+    assert ", budget" in operator.screen("jobs.jsonl")
     advancing = [failed("reset", progress=step) for step in range(1, 6)]
     assert operator.replay(advancing)["verdicts"]["abort"] == 0
+
+
+def test_a_ladder_of_memory_sizes_is_not_the_same_failure(operator):
+    ladder = [failed("oom", setup=size) for size in ("8G", "16G", "32G")]
+    assert operator.replay(ladder)["verdicts"]["abort"] == 0
+    assert operator.replay([failed("oom")] * 3)["verdicts"]["abort"] == 1
+
+
+def test_the_launchers_own_kills_are_replayed_as_such(operator):
+    operator.write({"ours.toml": "[[rule]]\nid = 'ours'\ncategory = 'hang'\nstopped_for = 'hang'"})
+    killed = {"job": "a", "exit_code": "SIGKILL", "stopped_for": "hang"}
+    assert operator.replay([killed], "--policy=ours.toml")["categories"] == {"hang": 1}
 
 
 @pytest.mark.parametrize(

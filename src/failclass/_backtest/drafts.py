@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from .._classify import classify
 from .._failure import Failure
-from .._policy import Policy
+from .._policy import Policy, book_of
 from .._rule import Rule
 from .._schema import PolicyError
+from .._values import Role
 
 # What evidence has in place of a secret, a cut, or bytes that are no text.
-_HIDDEN = r"\*\*\*|\.\.\.|\ufffd+"
+_HIDDEN = r"(?:\*{3,}|\.{3,}|\ufffd)+"
 _VARIABLE = re.compile(rf"[\d/\\]|{_HIDDEN}")
 _FEWEST_WORDS = 3
 _MOST_WORDS = 12
@@ -73,8 +74,10 @@ def _patterns(samples: Sequence[str]) -> Iterator[str]:
             room -= len(words)
     if len(re.findall(r"\S*\w\S*", " ".join(phrases))) >= _FEWEST_WORDS:
         yield ".*".join(map(_literal, phrases))
-    shape = ".*".join(map(_literal, re.split(_HIDDEN, samples[0])))
-    yield "^" + re.sub(r"\d+", r"\\d+", shape) + r"\s*$"
+    parts = re.split(_HIDDEN, samples[0])
+    shape = ".*".join(map(_literal, parts[: _MOST_GAPS + 1]))
+    shape = re.sub("(0x[0-9a-fA-F]+)|[0-9]+", lambda n: r"\w+" if n[1] else r"\d+", shape)
+    yield f"^{shape}" + r"\s*$" * (len(parts) <= _MOST_GAPS + 1)
 
 
 def _literal(text: str) -> str:
@@ -88,7 +91,16 @@ def _passes(one: Draft) -> bool:
     except PolicyError:
         return False
     alone = Policy(rules=[rule], catalog=False)
-    return all(classify(Failure(log=line), alone).rule == one.id for line in one.samples)
+    return all(
+        classify(Failure(log=line), alone).rule == one.id and not _is_stated(line)
+        for line in one.samples
+    )
+
+
+def _is_stated(line: str) -> bool:
+    """Out of its log, a line may read as the platform's word, which would shadow the draft."""
+    entry = book_of(Policy()).by_id.get(classify(Failure(log=line)).rule or "")
+    return entry is not None and entry.rule.role is Role.STATED
 
 
 def _quoted(text: str) -> str:

@@ -117,6 +117,7 @@ def _decide(attempts: list[Attempt], lefts: list[_Left], policy: Policy) -> list
             progress=attempt.progress,
             runtime=attempt.runtime,
             spare_hosts=attempt.spare_hosts,
+            setup=attempt.setup,
         )
         history = decision.history
         entry = book_of(policy).by_id.get(decision.rule or "")

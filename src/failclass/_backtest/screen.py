@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._text import clean
+from .._values import Basis
 from .summary import Row
 
 _WIDTH = 110
@@ -89,7 +90,9 @@ def _wrong_abort(row: Row) -> str:
 
 
 def _why(decided: Row) -> str:
-    return str(decided["rule"] or "no rule")
+    """Name the rule and, where a limit or a doubt gave the verdict, that too."""
+    rule, basis = decided["rule"] or "no rule", decided.get("basis", Basis.CAUSE)
+    return str(rule) if basis == Basis.CAUSE else f"{rule}, {basis}"
 
 
 def _against(against: Row | None, top: int) -> Iterator[str]:

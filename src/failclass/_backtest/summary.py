@@ -127,7 +127,7 @@ class Summary:
     def _add_abort(self, job: str, outcome: Outcome, abort: Step) -> None:
         if success := outcome.success:
             row = {"job": job, "attempt": abort.attempt.number, **_decided(abort.decision)}
-            changed = success.setup != abort.attempt.setup
+            changed = len({success.setup, abort.attempt.setup} - {None}) == 2
             self._wrong_aborts.append(
                 row | {"succeeded_at": success.number, "setup_changed": changed}
             )
@@ -230,6 +230,7 @@ def _decided(decision: Decision) -> Row:
         "verdict": str(decision.verdict),
         "category": str(decision.category),
         "rule": decision.rule,
+        "basis": str(decision.basis),
         "reason": decision.reason,
         "cause": _cause(decision),
     }
