@@ -14,12 +14,13 @@ from failclass._text import clean
 
 
 def seat(number):
-    return traceback(f"RuntimeError: licence seat {number} was revoked by the vendor")
+    return traceback(f"WidgetError: licence seat {number} was revoked by the vendor")
 
 
 def adopt(operator):
     """Save the drafts as a policy, and check it."""
     drafts = operator.screen("logs", "--drafts")
+    assert drafts
     operator.write({"drafts.toml": drafts})
     status, out, _ = operator.run("check", "drafts.toml")
     assert status == 0, out + drafts
@@ -40,7 +41,7 @@ def test_from_a_group_of_unknown_failures_to_a_rule(operator):
     operator.write({"drafts.toml": group["draft"].replace("'unknown'", "'config'")})
     policy = load_policy("drafts.toml")
     assert classify(Failure(log=seat(77)), policy).verdict == "abort"
-    assert classify(Failure(log="RuntimeError: licence seat 7 is odd"), policy).verdict != "abort"
+    assert classify(Failure(log="WidgetError: licence seat 7 is odd"), policy).verdict != "abort"
 
 
 def test_last_words_with_no_traceback_are_grouped_too(operator):
@@ -74,25 +75,25 @@ def test_bare_kills_are_listed_apart_with_no_rule(operator):
     ids=lambda message: message[:24],
 )
 def test_any_message_stays_text_in_its_rule(operator, message):
-    log = traceback(f"RuntimeError: {message}")
+    log = traceback(f"WidgetError: {message}")
     operator.write({"logs/a": log})
     adopt(operator)
     policy = load_policy("drafts.toml")
     (rule,) = policy.rules
     assert (rule.verdict, rule.category) == (None, "unknown")
     assert classify(Failure(log=log), policy).rule == rule.id
-    assert classify(Failure(log=traceback("RuntimeError: other")), policy).rule != rule.id
+    assert classify(Failure(log=traceback("WidgetError: other")), policy).rule != rule.id
 
 
 def test_secrets_are_masked_and_the_rule_still_matches_the_real_line(operator):
-    log = traceback("RuntimeError: the vendor disliked password='hunter two' for this widget")
+    log = traceback("WidgetError: the vendor disliked password='hunter two' for this widget")
     operator.write({"logs/a": log})
     assert "hunter" not in adopt(operator) + operator.screen("logs", "--json")
     assert classify(Failure(log=log), load_policy("drafts.toml")).rule.startswith("draft.")
 
 
 def test_drafts_that_overlap_make_one_sound_file(operator):
-    short, long = "RuntimeError: widget is sad", "RuntimeError: widget is sad about gadgets"
+    short, long = "WidgetError: widget is sad", "WidgetError: widget is sad about gadgets"
     operator.write({"logs/a": short, "logs/b": short, "logs/c": long, "logs/d": traceback(short)})
     assert len(re.findall(r"^\[\[rule]]", adopt(operator), re.MULTILINE)) == 2
     assert operator.report("logs", "--policy=drafts.toml")["unrecognized"] == []
@@ -114,7 +115,7 @@ def test_no_draft_is_made_that_check_would_call_shadowed():
 @settings(deadline=None, max_examples=50)
 @given(st.text(st.sampled_from("ab1 \t'\"\\.*([{#é\x7f") | st.characters(), max_size=40))
 def test_a_draft_is_always_a_rule_that_matches_its_line(text):
-    line = clean(f"RuntimeError: {text}")
+    line = clean(f"WidgetError: {text}")
     assume(classify(Failure(log=line)).category == "unknown")
     policy = Policy.from_dict(toml.loads(str(draft("0", [line]))))
     assert policy.rules[0].matches == (line,)

@@ -100,7 +100,7 @@ def test_a_log_that_is_cut_short_gives_a_warning(operator):
 
 
 def test_odd_names_are_shown_safely(operator):
-    operator.write({os.fsdecode(b"logs/caf\xe9\x1b[2J.log"): "RuntimeError: the widget is sad"})
+    operator.write({os.fsdecode(b"logs/caf\xe9\x1b[2J.log"): "WidgetError: the widget is sad"})
     assert "logs/caf\\xe9.log" in operator.screen("logs")
 
 
