@@ -18,7 +18,7 @@ from .faults import FAULTS, SERVICES, shell
 from .server import Server
 
 JOB = Path("/srv/job")
-TIME_LIMIT = 400
+TIME_LIMIT = 180
 LANGUAGES = {  # The program's file, and the command that runs it.
     "py": ("main.py", "exec python main.py"),
     "sh": ("job.sh", "exec bash job.sh"),

@@ -50,15 +50,17 @@ class Handler(BaseHTTPRequestHandler):
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.rfile.close()
             self.connection.close()
+        elif mode == "close":
+            return
         elif mode in WRONG_BODIES:
             self.reply(200, *WRONG_BODIES[mode])
         elif mode.isdigit():
             self.reject(HTTPStatus(int(mode)))
-        elif self.command == "PUT" and mode != "close":
+        elif self.command == "PUT":
             self.reply(200, b"", "text/plain")
         elif body is None:
             self.reject(HTTPStatus.NOT_FOUND)
-        elif mode != "close":
+        else:
             self.reply(200, body, mimetypes.guess_type(path)[0] or "application/json", mode)
 
     do_GET = do_HEAD = do_POST = do_PUT = answer
