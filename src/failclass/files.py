@@ -13,17 +13,25 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import attrs
 
+from ._decision import Decision
 from ._failure import Failure
 from ._history import History
 from ._matching.scanner import Scanner
 from ._policy import Policy
 from ._values import Findings
 
-__all__ = ["install_excepthook", "read_error_files", "read_history", "scan_file", "write_history"]
+__all__ = [
+    "install_excepthook",
+    "read_error_files",
+    "read_history",
+    "read_report",
+    "scan_file",
+    "write_history",
+]
 
 _CHUNK = 1 << 18
 _RANK_VARIABLES = (
@@ -34,6 +42,7 @@ _RANK_VARIABLES = (
     "JOB_COMPLETION_INDEX",
 )
 _Path = str | os.PathLike[str]
+_Value = TypeVar("_Value", History, Decision)
 
 
 def scan_file(
@@ -70,14 +79,21 @@ def scan_stream(
 
 def read_history(path: _Path) -> History | None:
     """Read a history, or None if there is no such file. A damaged one is a `ValueError`."""
+    return _read(History, path, "not a history ({}); fix it, or delete it to start again")
+
+
+def read_report(path: _Path) -> Decision | None:
+    """Read the decision that `failclass run --report` wrote, or None if it wrote none."""
+    return _read(Decision, path, "not a report of `failclass run` ({})")
+
+
+def _read(kind: type[_Value], path: _Path, complaint: str) -> _Value | None:
     try:
-        return History.from_dict(json.loads(Path(path).read_bytes()))
+        return kind.from_dict(json.loads(Path(path).read_bytes()))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
-        raise ValueError(
-            f"{os.fspath(path)}: not a history ({error}); mend it, or delete it to start afresh"
-        ) from None
+        raise ValueError(f"{os.fspath(path)}: {complaint.format(error)}") from None
 
 
 def write_history(path: _Path, history: History) -> None:

@@ -123,3 +123,10 @@ def test_rules_lists_those_in_force(cli, tmp_path):
     out = cli("rules --policy p")[1]
     assert out.split()[:4] == ["mine", "user", "data", "count_and_retry"]
     assert "code.shape" in out and "code.syntax" not in out
+
+
+def test_status_codes_can_be_chosen(cli):
+    statuses = [
+        cli(f"classify {log} --status-codes 202,1,75")[0] for log in ("bug", "reset", "ecc")
+    ]
+    assert statuses == [202, 1, 75]

@@ -10,8 +10,9 @@ import sys
 import pytest
 from samples import ECC, PREEMPTED
 
-from failclass import classify
-from failclass.adapters import _termination
+from failclass import Failure, classify
+from failclass.adapters import _termination, run_verdict
+from failclass.files import read_history, read_report
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals")
 RUN = [sys.executable, "-m", "failclass", "run"]
@@ -52,6 +53,45 @@ def test_exit_codes(run, script, options, status):
     result = run(script, *options)
     assert result.returncode == status
     assert b"failclass: " in result.stderr
+
+
+@pytest.mark.parametrize("codes", ["93,210,211", "202, 1, 75"])
+@pytest.mark.parametrize(
+    ("script", "verdict"),
+    [
+        ("no_such_command", "abort"),
+        ("exit 93", "count_and_retry"),
+        ("exit 202", "count_and_retry"),
+        (f"echo '{PREEMPTED}'; exit 1", "retry"),
+    ],
+)
+def test_a_hook_takes_over_the_verdict(run, tmp_path, script, verdict, codes):
+    status = run(script, "--report", "r", "--history", "h", "--status-codes", codes).returncode
+    assert run_verdict(status, codes) == verdict
+    decision = read_report(tmp_path / "r")
+    assert (decision.verdict, decision.history) == (verdict, read_history(tmp_path / "h"))
+
+
+def test_a_wrapper_that_was_killed_gives_no_verdict(run, tmp_path):
+    run("exit 1", "--report", "r")
+    status = run("kill -9 $PPID", "--report", "r").returncode
+    assert (run_verdict(status), read_report(tmp_path / "r")) == (None, None)
+
+
+def test_the_codes_mean_nothing_from_another_program():
+    for code, verdict in {93: "abort", 211: "retry"}.items():
+        assert run_verdict(code) == verdict
+        assert classify(Failure(exit_code=code)).verdict == "count_and_retry"
+
+
+def test_a_code_for_both_restarts_is_read_as_the_counted_one():
+    assert run_verdict(75, (1, 75, 75)) == "count_and_retry"
+
+
+@pytest.mark.parametrize("codes", ["1,3", "0,3,4", "1,3,256", "1,1,3", "1,2,3", "a,b,c"])
+def test_bad_status_codes_are_refused_before_the_start(run, tmp_path, codes):
+    result = run("touch started", "--status-codes", codes)
+    assert result.returncode == 2 and not (tmp_path / "started").exists()
 
 
 def test_a_missing_command_aborts():

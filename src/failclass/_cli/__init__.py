@@ -21,6 +21,8 @@ from .._rule import table_of_rule as table_of_rule
 from .._text import clean
 from .._values import STATUS as STATUS
 from .._values import Findings as Findings
+from .._values import Verdict
+from ..adapters._status import VERDICTS, checked_codes
 from ..files import read_history as read_history
 from ..files import scan_stream as scan_stream
 from ..files import write_history as write_history
@@ -74,6 +76,12 @@ def _parser() -> argparse.ArgumentParser:
             add("--history", metavar="FILE", help="read, then replaced; absent at first")
             add("--log", action="append", default=[], metavar="FILE", help="a further log")
             add("--host", help="where the job ran, to exclude it after a host's fault")
+            add(
+                "--status-codes",
+                type=_status_codes,
+                metavar="ABORT,COUNT,RETRY",
+                help="exit with these codes, in place of 93,210,211",
+            )
         return add
 
     add = command("classify", decide, "decide about one attempt from its logs or records")
@@ -115,6 +123,13 @@ class _Command(argparse.Action):
         namespace.command = words[1:] if words[:1] == ["--"] else words
         if not namespace.command:
             parser.error("give a command after --")
+
+
+def _status_codes(text: str) -> dict[Verdict, int]:
+    try:
+        return dict(zip(VERDICTS, checked_codes(text), strict=True))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _exit_code(text: str) -> int:

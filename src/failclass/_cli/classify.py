@@ -57,7 +57,8 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
         print(decision.explain() if options.explain else decision)
         if decision.history.attempts > 1:
             print(f"\n{decision.history}")
-    return STATUS[decision.verdict] if options.status else 0
+    codes = options.status_codes or (STATUS if options.status else {})
+    return codes.get(decision.verdict, 0)
 
 
 def _scan(path: str, policy: Policy, facts: Failure) -> Findings:

@@ -87,7 +87,8 @@ def run(options: argparse.Namespace, policy: Policy) -> int:
     except Exception as fault:
         _say(f"could not classify the failure ({fault!r}), so it counts")
         verdict = Verdict.COUNT_AND_RETRY
-    return _exit_codes.normal(code) if options.dry_run else STATUS[verdict]
+    codes = options.status_codes or STATUS
+    return _exit_codes.normal(code) if options.dry_run else codes[verdict]
 
 
 def _judge(

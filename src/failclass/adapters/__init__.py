@@ -5,6 +5,7 @@ from ._kubernetes import from_kubernetes
 from ._process import from_process
 from ._ray import from_ray
 from ._slurm import from_slurm
+from ._status import run_verdict
 from ._torch import from_dlrover, from_torch
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "from_torch",
     "job_policy",
     "kubeflow_policy",
+    "run_verdict",
 ]

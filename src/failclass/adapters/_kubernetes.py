@@ -45,6 +45,7 @@ _INDEX_KEYS = (
     "training.kubeflow.org/replica-index",
     "apps.kubernetes.io/pod-index",
 )
+_STATUS_CODES = re.compile(r"--status-codes[= ]\W*(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3})")
 _CLOCK_SLACK = 60  # Between a node and the control plane.
 _RECOVERED_AFTER = 600  # As long as the kubelet waits before it forgets a container's crashes.
 
@@ -139,9 +140,14 @@ class _Container(NamedTuple):
         succeeded = whole(end, "exitCode") == 0 and text(end, "reason") != "OOMKilled"
         return None if succeeded else end
 
-    def runs_wrapper(self) -> bool:
+    def wrapper_gave(self, code: int | None) -> bool:
+        """Whether the command shows that this exit code is a verdict of `failclass run`."""
         words = entries(self.spec, "command") + entries(self.spec, "args")
-        return "failclass run " in " ".join(word for word in words if isinstance(word, str))
+        command = " ".join(word for word in words if isinstance(word, str))
+        _, wrapper, options = command.partition("failclass run ")
+        chosen = _STATUS_CODES.search(options.partition(" -- ")[0])
+        codes = map(int, chosen.groups()) if chosen else STATUS.values()
+        return bool(wrapper) and code in codes
 
 
 class _Pod:
@@ -275,7 +281,9 @@ class _Pod:
         code, reason = whole(fault, "exitCode"), text(fault, "reason")
         message = text(fault, "message")
         findings, cut_short = _termination.unpack(message), message.startswith('{"failclass"')
-        wrapped = code in STATUS.values() and (cut_short or findings or container.runs_wrapper())
+        wrapped = (
+            findings or container.wrapper_gave(code) or (cut_short and code in STATUS.values())
+        )
         invented = (reason, code) == ("ContainerStatusUnknown", 137)  # The kubelet lost track.
         facts = attrs.evolve(
             facts,
