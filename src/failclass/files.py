@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import glob
 import json
 import os
 import socket
@@ -22,6 +24,7 @@ from ._failure import Failure
 from ._history import History
 from ._matching.scanner import Scanner
 from ._policy import Policy
+from ._text import digest
 from ._values import Findings
 
 __all__ = [
@@ -34,6 +37,7 @@ __all__ = [
 ]
 
 _CHUNK = 1 << 18
+_MAX_STEM = 100
 _RANK_VARIABLES = (
     "RANK",
     "SLURM_PROCID",
@@ -101,13 +105,23 @@ def write_history(path: _Path, history: History) -> None:
     write_atomically(path, json.dumps(history.to_dict()) + "\n")
 
 
-def write_atomically(path: _Path, text: str) -> None:
+def write_atomically(path: _Path, text: str, *, tidy: bool = True) -> None:
+    """`tidy` lists the folder, to delete the drafts that killed writers of this file left."""
     target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():  # Such as /dev/stdout, which can't be replaced.
-        Path(path).write_text(text, encoding="utf-8")
-        return
+    try:
+        if target.exists() and not target.is_file():  # Such as /dev/stdout: not to be replaced.
+            Path(path).write_text(text, encoding="utf-8")
+        else:
+            _replace(target, text, tidy)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _replace(target: Path, text: str, tidy: bool) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
+    stem = target.name if len(target.name) <= _MAX_STEM else digest(target.name)
+    others = list(target.parent.glob(f".{glob.escape(stem)}.{'[0-9a-f]' * 12}.tmp")) if tidy else []
+    draft = target.with_name(f".{stem}.{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "x", encoding="utf-8") as file:
             with contextlib.suppress(OSError):
@@ -116,8 +130,15 @@ def write_atomically(path: _Path, text: str) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
+    except OSError as error:
+        # A writer that began later has finished, and deleted our draft. Its text is the newer.
+        if error.errno not in (errno.ENOENT, errno.ESTALE) or not target.exists():
+            raise
     finally:
         draft.unlink(missing_ok=True)
+    for other in others:
+        with contextlib.suppress(OSError):
+            other.unlink()
 
 
 def install_excepthook(directory: _Path, rank: int | None = None) -> None:
@@ -150,9 +171,9 @@ def _write_error_file(folder: str, error: BaseException, rank: int | None, start
     failure = Failure(exception=error, rank=rank, host=host, started=started, ended=time.time())
     record = {**failure.to_dict(), "traceback": "".join(traceback.format_exception(error))}
     name = f"{host}-{os.getpid()}" if rank is None else rank
-    write_atomically(
-        os.path.join(folder, f"error-{name}.json"), json.dumps(record, indent=1) + "\n"
-    )
+    path = os.path.join(folder, f"error-{name}.json")
+    # Thousands of ranks may write here at once, each only once.
+    write_atomically(path, json.dumps(record, indent=1) + "\n", tidy=False)
 
 
 def read_error_files(directory: _Path) -> list[Failure]:

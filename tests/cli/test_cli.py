@@ -1,7 +1,9 @@
 """`failclass classify`, `check` and `rules`."""
 
+import errno
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -130,3 +132,23 @@ def test_status_codes_can_be_chosen(cli):
         cli(f"classify {log} --status-codes 202,1,75")[0] for log in ("bug", "reset", "ecc")
     ]
     assert statuses == [202, 1, 75]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict", "status"),
+    [
+        ("reset", "count_and_retry", 2),
+        ("reset --status", "count_and_retry", 2),
+        ("bug --status", "abort", 93),
+    ],
+)
+def test_a_history_that_cannot_be_written_does_not_cost_the_verdict(
+    cli, monkeypatch, arguments, verdict, status
+):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    code, out, err = cli(f"classify {arguments} --history h")
+    assert (code, out.split()[0]) == (status, verdict)
+    assert err.startswith("failclass: h: No space left")

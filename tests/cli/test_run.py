@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -41,7 +42,8 @@ def test_input_and_output_pass_untouched(run):
         (f"echo '{PREEMPTED}'; exit 1", [], 211),
         (f"echo '{ECC}'; exit 1", [], 210),
         (f"echo '{ECC}'; exit 1", ["--history", "h"], 211),
-        (f"echo '{ECC}'; touch d; exit 1", ["--history", "d/h"], 210),
+        (f"echo '{ECC}'; touch d; exit 1", ["--history", "d/h"], 93),
+        (f"echo '{PREEMPTED}'; touch d; exit 1", ["--history", "d/h"], 211),
         (f"echo '{PREEMPTED}' > more; exit 1", ["--log", "more", "--log", "absent"], 211),
         ("echo 'KeyError: 1'; echo 500 > p; exit 1", ["--progress-file", "p"], 210),
         ("echo 'KeyError: 1'; exit 1", ["--progress-file", "p"], 93),
@@ -155,22 +157,100 @@ def test_a_full_disk_does_not_cost_the_verdict():
         assert subprocess.run(command, stdout=full, stderr=full).returncode == 93
 
 
-def test_a_broken_scanner_does_not_harm_the_job():
+def test_a_broken_scanner_does_not_harm_the_job_nor_lose_the_budget(tmp_path):
     code = (
         "import sys, failclass._cli; failclass.Scanner.feed = None; sys.exit(failclass._cli.main())"
     )
-    command = [sys.executable, "-c", code, "run", "--", "sh", "-c", "seq 200000; exit 1"]
-    result = subprocess.run(command, capture_output=True)
+    command = [sys.executable, "-c", code, "run", "--history", "h", "--"]
+    command += ["sh", "-c", "seq 200000; exit 1"]
+    result = subprocess.run(command, capture_output=True, cwd=tmp_path)
+    assert read_history(tmp_path / "h").failures == 1
     assert (result.returncode, result.stdout.count(b"\n")) == (210, 200000)
 
 
-def test_as_a_containers_first_process_it_reaps_and_forwards(run):
-    unshare = ["unshare", "--pid", "--fork", "--mount-proc"]
-    if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
-        pytest.skip("no right to make a PID namespace")
+@pytest.fixture
+def unshare():
+    command = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*command, "true"]).returncode:
+        pytest.skip("no right to make namespaces")
+    return command
+
+
+def test_as_a_containers_first_process_it_reaps_and_forwards(run, unshare):
     script = (
         "orphan=$(sh -c 'true & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done; "
         "trap 'echo $PPID; exit 0' TERM; kill -TERM 1; while :; do sleep 0.05; done"
     )
     result = run(script, before=unshare)
     assert (result.returncode, result.stdout) == (0, b"1\n")
+
+
+def test_a_job_that_fills_the_historys_disk_still_spends_its_budget(tmp_path, unshare):
+    (tmp_path / "policy").write_text("max_failures = 2")
+    job = "cat /dev/zero >> disk/junk 2> /dev/null; kill -9 $$"
+    once = shlex.join([*RUN, "--policy", "policy", "--history", "disk/h", "--", "sh", "-c", job])
+    script = "mkdir disk; mount -t tmpfs -o size=1m tmpfs disk; "
+    script += f"for _ in 1 2 3; do {once}; echo $?; done; ls -A disk"
+    result = subprocess.run([*unshare, "sh", "-c", script], cwd=tmp_path, capture_output=True)
+    assert result.stdout.split() == [b"210", b"210", b"93", b"h", b"junk"]
+    assert b"budget is spent" in result.stderr
+
+
+def test_a_history_that_cannot_be_written_ends_the_job_and_says_so(run, tmp_path):
+    result = run("touch d; exit 1", "--history", "d/h", "--report", "r")
+    decision = read_report(tmp_path / "r")
+    assert (result.returncode, decision.verdict, decision.delay) == (93, "abort", 0)
+    assert "d/h cannot be written" in decision.reason
+
+
+def test_many_inherited_descriptors(run):
+    crowd = (
+        "import os, resource, sys; resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))\n"
+        "for fd in range(3, 1100): os.dup2(0, fd)\n"
+        "os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    result = run("seq 200000", before=[sys.executable, "-c", crowd], input=b"")
+    assert (result.returncode, result.stdout.count(b"\n")) == (0, 200000)
+
+
+def test_a_closed_output_does_not_fill_the_historys_disk(run):
+    script = "seq 200000; find -L /proc/$PPID/fd -type f -size +100k | grep . >&2; exit 0"
+    result = run(script, "--history", "h", before=["sh", "-c", 'exec "$@" >&-', "sh"])
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("ending", ["exit 1", "while :; do sleep 0.05; done"])
+def test_sigterm_gets_the_verdict_past_a_stalled_reader(tmp_path, ending):
+    stalled, output = os.pipe()
+    os.set_blocking(output, False)
+    os.write(output, bytes(1 << 22))
+    os.set_blocking(output, True)
+    os.mkfifo(tmp_path / "alive")
+    script = f"trap 'exit 1' TERM; echo '{PREEMPTED}'; exec 3> alive; "
+    script += ending if ending == "exit 1" else f"exec 3>&-; {ending}"
+    command = [*RUN, "--history", "h", "--", "sh", "-c", script]
+    with subprocess.Popen(command, stdout=output, stderr=output, cwd=tmp_path) as process:
+        try:
+            (tmp_path / "alive").read_bytes()
+            process.terminate()
+            assert process.wait(120) == 211
+        finally:
+            os.close(stalled)
+            os.close(output)
+    assert read_history(tmp_path / "h").attempts == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's prctl")
+def test_killing_the_wrapper_kills_the_command(tmp_path):
+    os.mkfifo(tmp_path / "alive")
+    command = [*RUN, "--", "sh", "-c", "exec 3> alive; sleep 30 3>&-; echo survived >&3"]
+    with subprocess.Popen(command, cwd=tmp_path) as process, open(tmp_path / "alive") as alive:
+        process.kill()
+        assert alive.read() == ""
+
+
+def test_a_further_log_that_is_written_again_is_new(run, tmp_path):
+    (tmp_path / "more").write_text(f"{PREEMPTED}\n")
+    os.utime(tmp_path / "more", (0, 0))
+    assert run("exit 1", "--log", "more").returncode == 210
+    assert run(f"echo '{PREEMPTED}' > more; exit 1", "--log", "more").returncode == 211

@@ -17,7 +17,7 @@ from .._classify import classify
 from .._failure import Failure
 from .._policy import Policy
 from .._text import clean
-from .._values import STATUS, Findings
+from .._values import STATUS, Findings, Verdict
 from ..files import read_history, scan_stream, write_history
 
 _PROGRESS_AFTER = 1.0
@@ -49,8 +49,12 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
         runtime=options.runtime,
         spare_hosts=options.spare_hosts,
     )
-    if options.history:
-        write_history(options.history, decision.history)
+    unsaved = None
+    try:
+        if options.history:
+            write_history(options.history, decision.history)
+    except OSError as error:
+        unsaved = f"{options.history}: {error.strerror}; this attempt is not in the history"
     if options.json:
         print(json.dumps(decision.to_dict(), indent=2))
     else:
@@ -58,6 +62,10 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
         if decision.history.attempts > 1:
             print(f"\n{decision.history}")
     codes = options.status_codes or (STATUS if options.status else {})
+    if unsaved:
+        print(f"failclass: {clean(unsaved, 1000)}", file=sys.stderr)
+        if not codes or decision.verdict is not Verdict.ABORT:
+            return 2  # A script that restarted on this verdict would never spend its budget.
     return codes.get(decision.verdict, 0)
 
 

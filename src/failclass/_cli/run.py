@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import json
 import math
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 import attrs
 
 from .. import _exit_codes
 from .._classify import classify
+from .._decision import Decision
 from .._failure import Failure
-from .._history import History
 from .._matching.scanner import Scanner
 from .._policy import Policy
+from .._text import clean
 from .._values import STATUS, Findings, Verdict
 from ..adapters import _termination
 from ..files import read_history, scan_stream, write_atomically, write_history
-from .supervise import supervise, write_fully
+from .output import Output
+from .supervise import supervise
 
 _SAMPLE = 4096
+_ROOM = 1 << 16
 
 
 class _Listener:
@@ -46,97 +52,149 @@ class _FurtherLog:
     """A log that may be appended to, so that only what this run added is evidence."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._offset, self._old_end = path, 0, b""
+        self.path, self._size, self._modified, self._old_end = path, 0, 0, b""
         if os.path.isfile(path):
             with contextlib.suppress(OSError), open(path, "rb") as file:
-                self._offset = file.seek(max(file.seek(0, os.SEEK_END) - _SAMPLE, 0))
-                self._old_end = file.read(_SAMPLE)
+                status = os.fstat(file.fileno())
+                self._size, self._modified = status.st_size, status.st_mtime_ns
+                file.seek(max(self._size - _SAMPLE, 0))
+                self._old_end = file.read(min(self._size, _SAMPLE))
 
-    def scan(self, policy: Policy, facts: Failure) -> Findings | None:
-        try:
-            with open(self._path, "rb") as file:
-                if self._old_end:
-                    file.seek(self._offset)
-                    if file.read(len(self._old_end)) != self._old_end:
-                        file.seek(0)
-                return scan_stream(file, policy, attrs.evolve(facts, source=self._path))
-        except OSError as error:
-            _say(f"{self._path}: {error.strerror}; deciding without it")
-            return None
+    def scan(self, policy: Policy, facts: Failure) -> Findings:
+        with open(self.path, "rb") as file:
+            if self._old_end and not self._skip_old_part(file):
+                file.seek(0)
+            return scan_stream(file, policy, attrs.evolve(facts, source=self.path))
+
+    def _skip_old_part(self, file: BinaryIO) -> bool:
+        status = os.fstat(file.fileno())
+        if status.st_size == self._size and status.st_mtime_ns != self._modified:
+            return False  # Written to, but no longer: the same failure, written afresh.
+        file.seek(self._size - len(self._old_end))
+        return file.read(len(self._old_end)) == self._old_end
 
 
 def run(options: argparse.Namespace, policy: Policy) -> int:
-    history = read_history(options.history) if options.history else None
-    logs = [_FurtherLog(path) for path in options.log]
-    if options.report and os.path.isfile(options.report) and not os.path.islink(options.report):
-        _save(lambda: os.unlink(options.report))  # It would pass for this run's.
-    listener, started = _Listener(policy), time.time()
-    try:
-        code = supervise(options.command, listener)
-    except OSError as error:
-        code = 127 if isinstance(error, FileNotFoundError) else 126
-        _say(f"cannot run {options.command[0]}: {error.strerror}")
-    if code == 0:
-        return 0
-    try:
-        if listener.fault:
-            raise listener.fault
-        facts = Failure(exit_code=code, host=options.host, started=started, ended=time.time())
-        further = [found for log in logs if (found := log.scan(policy, facts))]
-        verdict = _judge(options, policy, history, [listener.scanner.finish(facts), *further])
-    except Exception as fault:
-        _say(f"could not classify the failure ({fault!r}), so it counts")
-        verdict = Verdict.COUNT_AND_RETRY
-    codes = options.status_codes or STATUS
-    return _exit_codes.normal(code) if options.dry_run else codes[verdict]
+    return _Run(options, policy).status()
 
 
-def _judge(
-    options: argparse.Namespace,
-    policy: Policy,
-    history: History | None,
-    sources: list[Findings],
-) -> Verdict:
-    progress = _progress(options.progress_file) if options.progress_file else None
-    decision = classify(sources, policy, history, progress=progress)
-    if not options.history or not _save(lambda: write_history(options.history, decision.history)):
-        # Nothing would end a loop of free retries, so only a preemption may have one.
-        unbounded = attrs.evolve(policy, free_retries={**policy.free_retries, "other": 0})
-        free, decision = decision.verdict, classify(sources, unbounded, history, progress=progress)
-        if free is not decision.verdict:
-            _say("this retry would be free with a --history that can be written")
-    if options.report:
-        _save(lambda: write_atomically(options.report, json.dumps(decision.to_dict()) + "\n"))
-    if options.termination_log:
-        # The kubelet mounts this file, so it cannot be replaced.
-        _save(lambda: Path(options.termination_log).write_text(_termination.pack(sources)))
-    _say(str(decision))
-    return decision.verdict
+class _Run:
+    def __init__(self, options: argparse.Namespace, policy: Policy) -> None:
+        self._options, self._policy, self._output = options, policy, Output()
+        self._history = read_history(options.history) if options.history else None
+        self._logs = [_FurtherLog(path) for path in options.log]
+        self._listener = _Listener(policy)
+
+    def status(self) -> int:
+        options, report = self._options, self._options.report
+        if report and os.path.isfile(report) and not os.path.islink(report):
+            self._save(lambda: os.unlink(report))  # It would pass for this run's.
+        started = time.time()
+        with _room_for(options.history) as room:
+            code = self._supervise()
+            if code == 0:
+                return 0
+            facts = Failure(exit_code=code, host=options.host, started=started, ended=time.time())
+            try:
+                verdict = self._judge(self._sources(facts), room)
+            except Exception as fault:
+                self._output.say(f"could not classify the failure ({fault!r}), so it counts")
+                verdict = Verdict.COUNT_AND_RETRY
+        codes = options.status_codes or STATUS
+        return _exit_codes.normal(code) if options.dry_run else codes[verdict]
+
+    def _supervise(self) -> int:
+        command = self._options.command
+        try:
+            return supervise(command, self._listener, self._output)
+        except OSError as error:
+            self._output.say(f"cannot run {command[0]}: {error.strerror}")
+            return 127 if isinstance(error, FileNotFoundError) else 126
+
+    def _sources(self, facts: Failure) -> list[Findings]:
+        try:
+            if self._listener.fault:
+                raise self._listener.fault
+            sources = [self._listener.scanner.finish(facts)]
+            for log in self._logs:
+                try:
+                    sources.append(log.scan(self._policy, facts))
+                except OSError as error:
+                    self._output.say(f"{log.path}: {error.strerror}; deciding without it")
+        except Exception as fault:
+            # With no digest these are counted, and so the budget still ends the job.
+            return [Findings(digest="", warnings=(clean(f"could not read the log: {fault!r}"),))]
+        return sources
+
+    def _judge(self, sources: list[Findings], room: contextlib.ExitStack) -> Verdict:
+        options = self._options
+        decide = functools.partial(
+            classify, sources, history=self._history, progress=self._progress()
+        )
+        decision = decide(policy=self._policy)
+        room.close()
+        if not options.history or not self._save(
+            lambda: write_history(options.history, decision.history)
+        ):
+            decision = self._unrecorded(decision, decide)
+        if options.report:
+            report = json.dumps(decision.to_dict()) + "\n"
+            self._save(lambda: write_atomically(options.report, report))
+        if options.termination_log:
+            # The kubelet mounts this file, so it cannot be replaced.
+            self._save(lambda: Path(options.termination_log).write_text(_termination.pack(sources)))
+        self._output.say(str(decision))
+        return decision.verdict
+
+    def _unrecorded(self, first: Decision, decide: Callable[..., Decision]) -> Decision:
+        """Decide again, so that the job still ends though no history will remember this attempt."""
+        policy, path = self._policy, self._options.history
+        # Only a preemption stays free: the job cannot bring one about again and again.
+        policy = attrs.evolve(policy, free_retries={**policy.free_retries, "other": 0})
+        decision = decide(policy=policy)
+        if decision.verdict is not Verdict.COUNT_AND_RETRY:
+            return decision
+        if not path:  # The launcher keeps the budget.
+            if first.verdict is Verdict.RETRY:
+                self._output.say("this retry would be free with a --history")
+            return decision
+        reason = f"{clean(path)} cannot be written, so nothing would limit the restarts"
+        return attrs.evolve(decide(policy=attrs.evolve(policy, max_attempts=1)), reason=reason)
+
+    def _progress(self) -> float | None:
+        """Read the file's last word. No file means that nothing has been saved yet."""
+        if not (path := self._options.progress_file):
+            return None
+        try:
+            progress = float(Path(path).read_text(encoding="utf-8-sig").split()[-1])
+        except (FileNotFoundError, IndexError):
+            return 0
+        except (OSError, ValueError):
+            progress = math.nan
+        if math.isfinite(progress):
+            return progress
+        self._output.say(f"{path}: does not end in a number; deciding without progress")
+        return None
+
+    def _save(self, write: Callable[[], object]) -> bool:
+        try:
+            write()
+        except OSError as error:
+            self._output.say(f"could not write a file: {error}")
+            return False
+        return True
 
 
-def _progress(path: str) -> float | None:
-    """Read the file's last word. No file means that nothing has been saved yet."""
-    try:
-        progress = float(Path(path).read_text(encoding="utf-8-sig").split()[-1])
-    except (FileNotFoundError, IndexError):
-        return 0
-    except (OSError, ValueError):
-        progress = math.nan
-    if math.isfinite(progress):
-        return progress
-    _say(f"{path}: does not end in a number; deciding without progress")
-    return None
-
-
-def _save(write: Callable[[], object]) -> bool:
-    try:
-        write()
-    except OSError as error:
-        _say(f"could not write a file: {error}")
-        return False
-    return True
-
-
-def _say(message: str) -> None:
-    # Not by `sys.stderr`: were its buffer stuck, Python would change the exit code to 120.
-    write_fully(2, f"failclass: {message}\n".encode(errors="replace"))
+def _room_for(path: str | None) -> contextlib.ExitStack:
+    """Hold space on a file's disk until closed, since the job may fill that disk."""
+    room = contextlib.ExitStack()
+    if path:
+        with contextlib.suppress(OSError):
+            folder = next(filter(os.path.isdir, Path(os.path.realpath(path)).parents))
+            # Fill any closed standard stream, or the job's output would go into this file.
+            while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+                pass
+            os.close(spare)
+            file = room.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))  # noqa: SIM115
+            file.write(os.urandom(_ROOM))  # Random, since some disks compress.
+    return room

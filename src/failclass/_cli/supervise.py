@@ -7,20 +7,24 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 
+from .output import Output
+
 _READ = 1 << 20  # More than a pipe holds, so that one read empties it.
 _MAX_PARTIAL = 1 << 16
 _GRACE = 1.0  # For children that are still writing their last words when the command ends.
-_POLL = 0.05
+_POLL_MS = 50
 _FORWARDED = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "WINCH", "CONT", "XCPU", "URG")
 _FIRST_REAL_TIME = 34
 _SI_KERNEL = 0x80
+_PR_SET_PDEATHSIG = 1
 
 
-def supervise(command: Sequence[str], listen: Callable[[bytes], None]) -> int:
+def supervise(command: Sequence[str], listen: Callable[[bytes], None], output: Output) -> int:
     """Give the command's exit code, -N for signal N. Raise `OSError` if it cannot start.
 
     The signals stay blocked afterwards, so that a late one cannot cost the verdict.
@@ -30,7 +34,10 @@ def supervise(command: Sequence[str], listen: Callable[[bytes], None]) -> int:
     signal.signal(signal.SIGCHLD, lambda *_: None)  # Were it ignored, the exit code would be lost.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
 
-    def unblock() -> None:
+    die_with_us = _death_pact()
+
+    def prepare() -> None:
+        die_with_us()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     child = subprocess.Popen(
@@ -38,18 +45,35 @@ def supervise(command: Sequence[str], listen: Callable[[bytes], None]) -> int:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT if _same_file(1, 2) else subprocess.PIPE,
         close_fds=False,  # MPI launchers hand their workers open descriptors.
-        preexec_fn=unblock,
+        preexec_fn=prepare,
     )
     pipes = {pipe.fileno(): fd for fd, pipe in ((1, child.stdout), (2, child.stderr)) if pipe}
-    ended = threading.Event()
-    pump = threading.Thread(target=_pump, args=(pipes, listen, ended))
+    pump = threading.Thread(target=_pump, args=(pipes, listen, output))
     pump.start()
     try:
-        child.returncode = _wait(child.pid, signals)
+        child.returncode = _wait(child.pid, signals, output.signals)
     finally:
-        ended.set()
+        output.job_ended.set()
         pump.join()
     return int(child.returncode)
+
+
+def _death_pact() -> Callable[[], None]:
+    """Give what a child must call to be killed when we are: SIGKILL cannot be forwarded."""
+    if sys.platform != "linux":
+        return lambda: None
+    try:
+        import ctypes
+    except ImportError:  # Python was built without libffi.
+        return lambda: None
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+
+    def join() -> None:
+        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != parent:
+            os._exit(1)
+
+    return join
 
 
 def _same_file(one: int, other: int) -> bool:
@@ -59,13 +83,14 @@ def _same_file(one: int, other: int) -> bool:
         return False
 
 
-def _wait(pid: int, signals: set[int]) -> int:
+def _wait(pid: int, signals: set[int], received: set[int]) -> int:
     while True:
         if hasattr(signal, "sigwaitinfo"):
             info = signal.sigwaitinfo(signals)
             number, from_kernel = info.si_signo, info.si_code == _SI_KERNEL
         else:
             number, from_kernel = signal.sigwait(signals), False
+        received.add(number)
         if number == signal.SIGCHLD:
             # As a container's first process, we inherit every orphan, and must reap it.
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
@@ -76,26 +101,29 @@ def _wait(pid: int, signals: set[int]) -> int:
                 os.kill(pid, number)
 
 
-def _pump(pipes: dict[int, int], listen: Callable[[bytes], None], ended: threading.Event) -> None:
+def _pump(pipes: dict[int, int], listen: Callable[[bytes], None], output: Output) -> None:
     partial = dict.fromkeys(pipes, b"")
     deadline = None
+    readable = select.poll()  # `select` refuses descriptors from 1024 on.
     for pipe in pipes:
+        readable.register(pipe, select.POLLIN)
         os.set_blocking(pipe, False)
     while pipes:
-        if deadline is None and ended.is_set():
+        if deadline is None and output.job_ended.is_set():
             deadline = time.monotonic() + _GRACE
         last_round = deadline is not None and time.monotonic() > deadline
-        select.select(list(pipes), [], [], _POLL)
+        readable.poll(_POLL_MS)
         # Errors are read first and heard last: older output must not look like work after them.
         for pipe, data in reversed([(pipe, _read(pipe)) for pipe in reversed(pipes)]):
             if data:
-                write_fully(pipes[pipe], data)
+                output.write(pipes[pipe], data)
                 data = partial[pipe] + data
                 end = data.rfind(b"\n") + 1
                 end = len(data) if len(data) - end > _MAX_PARTIAL else end
                 listen(data[:end])
                 partial[pipe] = data[end:]
             elif data is not None:
+                readable.unregister(pipe)
                 del pipes[pipe]
         if last_round:
             break
@@ -108,13 +136,3 @@ def _read(pipe: int) -> bytes | None:
         return os.read(pipe, _READ)
     except BlockingIOError:
         return None
-
-
-def write_fully(fd: int, data: bytes) -> None:
-    while data:
-        try:
-            data = data[os.write(fd, data) :]
-        except BlockingIOError:
-            select.select([], [fd], [])
-        except OSError:  # A full disk or a reader that left must not stop the job.
-            return
