@@ -24,8 +24,10 @@ from failclass.adapters import from_slurm
 from failclass.files import read_history, scan_file, write_history
 
 JOB = os.environ["SLURM_JOB_ID"]
-RUN = int(os.environ.get("SLURM_RESTART_COUNT", 0))
 STATE = Path(f"failclass-{JOB}")
+if "SLURM_ARRAY_TASK_ID" in os.environ:  # One task has the array's number, which means them all.
+    JOB = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+RUN = int(os.environ.get("SLURM_RESTART_COUNT", 0))
 
 
 def ignore_sigterm():
@@ -56,17 +58,24 @@ def run(command, policy):
         srun = ["srun", "--kill-on-bad-exit", "--label", f"--output={logs}/%n.log"]
         code = subprocess.run([*srun, *command]).returncode
         record = slurm("scontrol", "show", "job", JOB)
-        if field(record, "JobState") == "COMPLETING":
+        state = field(record, "JobState")
+        if state == "COMPLETING":
             stopping.wait(10)  # Slurm is ending the job, and writes its reason before the signal.
         left = from_slurm(record)
-        if code == 0 and not stopping.is_set() and not any(item.preempted for item in left):
+        stopped = stopping.is_set() and state != "RUNNING"  # Or the SIGTERM was only a warning.
+        if code == 0 and not stopped and not any(item.preempted for item in left):
             return []
         # By number, as %N gives the machine's own name, which Slurm may not take for a node's.
         for number, node in enumerate(slurm("scontrol", "show", "hostnames").split()):
             if (path := logs / f"{number}.log").exists():
                 left.append(scan_file(path, policy, Failure(host=node, exit_code=code)))
         # Read last, so as not to miss a scancel that came meanwhile.
-        return [*left, Failure(log=output.read(), exit_code=code, source="job output")]
+        left.append(Failure(log=output.read(), exit_code=code, source="job output"))
+        # --signal=B:TERM@N prints the same line as scancel. Only the job's state tells them apart.
+        record = slurm("scontrol", "show", "job", JOB)
+        if field(record, "JobState") == "RUNNING":
+            left += from_slurm(record, failed=True)
+        return left
 
 
 def act(decision):

@@ -1,7 +1,8 @@
 """The pod adapter and the imported Job policy.
 
 The fixtures are from a real control plane with no kubelet: their conditions and the Job
-controller's outcomes are real, and their container states were written through the API.
+controller's outcomes are real, and their container states were written through the API. The pods
+that outcomes.json does not list are model-written, from Kueue's and the kubelet's source.
 """
 
 import copy
@@ -464,3 +465,57 @@ def test_a_malformed_job_lists_every_fault():
 def test_what_is_no_job_is_refused(wrong):
     with pytest.raises(TypeError, match="expected a Job"):
         job_policy(wrong)
+
+
+def stopped_by_kueue(reason, message="", when=0):
+    return [{**disrupted(reason, message, when)[0], "type": "TerminationTarget"}]
+
+
+def test_kueues_preemption_is_free_without_limit():
+    evidence = from_kubernetes(record("kueue-preempted.pod"), BUG)
+    assert evidence[0].preempted and life(evidence, 20) == [FREE] * 20
+    mark = stopped_by_kueue("WorkloadEvictedDueToPreempted")
+    assert decide(pod(running(), phase="Running", conditions=mark)).verdict is FREE
+
+
+def test_kueues_other_stops_give_their_reason_and_message():
+    reason, message = "WorkloadEvictedDueToPodsReadyTimeout", "Exceeded the PodsReady timeout a/b"
+    evidence = from_kubernetes(pod(ended(143), conditions=stopped_by_kueue(reason, message)))
+    assert (evidence[0].reason, evidence[0].log, evidence[0].preempted) == (reason, message, False)
+    assert life(evidence, 20)[-1] is STOP
+
+
+def test_kueues_mark_on_a_pod_that_had_long_been_dead_excuses_nothing():
+    mark = stopped_by_kueue("WorkloadEvictedDueToPreempted", "Preempted to accommodate a", 900)
+    assert (
+        decide(pod(ended(1), conditions=mark), "NameError: name 'x' is not defined").verdict is STOP
+    )
+
+
+@pytest.mark.parametrize("log", [None, "step 1\n"])
+@pytest.mark.parametrize(
+    "case", ["containerd-missing-blob", "device-plugin-restarting", "host-ip-unknown"]
+)
+def test_a_reason_to_wait_never_comes_without_its_message(case, log):
+    stuck = record(f"{case}.pod")
+    wait = stuck["status"]["containerStatuses"][0]["state"]["waiting"]
+    stated = [(f.reason, f.log) for f in from_kubernetes(stuck, log) if f.reason]
+    assert stated == [(wait["reason"], wait["message"])]
+
+
+def test_a_wrapper_with_its_own_codes_is_recognised(wrapped):
+    codes = ["--status-codes", "1,139,75"]
+    end = wrapped("raise SystemExit(5)", *codes)
+    assert end["terminated"]["exitCode"] == 139
+    assert decide(pod(end)).category == "unknown"
+    for command in (
+        ["failclass", "run", *codes, "--"],
+        ["sh", "-c", "failclass run --status-codes='1, 139, 75' -- a"],
+    ):
+        assert decide(pod(ended(139), command=command)).category == "unknown"
+    assert decide(pod(ended(139), command=["failclass", "run", "--", *codes])).category == "crash"
+
+
+def test_yaml_is_refused_with_a_pointer_to_json():
+    result = failclass("classify", "--from", "kubernetes", "-", input="apiVersion: v1\nkind: Pod\n")
+    assert result.returncode == 2 and "-o json" in result.stderr

@@ -215,7 +215,9 @@ def test_a_running_jobs_end_time_is_only_its_limit():
     assert failure.ended - failure.started == 2
 
 
-@pytest.mark.parametrize("state", ["COMPLETED", "RUNNING", "PENDING"])
+@pytest.mark.parametrize(
+    "state", ["COMPLETED", "RUNNING", "PENDING", "SIGNALING", "STOPPED", "STAGE_OUT", "RESIZING"]
+)
 def test_a_job_that_has_not_failed_gives_nothing(state):
     assert from_slurm(table(f"7|{state}|0:0|a")) == []
 
@@ -330,3 +332,64 @@ def test_command_line_joins_record_and_log():
 def test_command_line_takes_the_failed_node_from_the_log():
     done = command("second-node-down.sacct.txt", "--log", "second-node-down.log", "--json")
     assert json.loads(done.stdout)["exclude_hosts"] == ["n2"]
+
+
+CANCEL_LINE = Failure(log="slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T10:00:00 ***")
+
+
+@pytest.mark.parametrize(
+    ("rows", "failed", "reason"),
+    [
+        (["7|FAILED|15:0|a", "7.batch|FAILED|15:0|a"], False, "FAILED"),
+        (["7|TIMEOUT|0:0|a"], False, "TIMEOUT"),
+        (["7|REQUEUED|82:0|a", "7.batch|FAILED|82:0|a"], False, "FAILED"),
+        (["7|COMPLETED|0:0|a", "7.0|FAILED|1:0|a"], False, "COMPLETED"),
+        (["7|COMPLETED|0:0|a"], True, "COMPLETED"),
+        (["7|RUNNING|0:0|a"], True, "FAILED"),
+    ],
+)
+def test_a_state_that_is_not_cancelled_overrules_the_logs_cancel(rows, failed, reason):
+    left = from_slurm(table(*rows), failed=failed)
+    assert [failure.reason for failure in left] == [reason]
+    assert classify([*left, CANCEL_LINE]).verdict == "count_and_retry"
+
+
+@pytest.mark.parametrize("state", ["COMPLETING", "STAGE_OUT", "CANCELLED by 1000"])
+def test_a_state_that_may_hide_a_cancel_overrules_nothing(state):
+    left = from_slurm(table(f"7|{state}|0:15|a"), failed=True)
+    assert classify([*left, CANCEL_LINE]).verdict == "abort"
+
+
+@pytest.mark.parametrize("state", ["EXPEDITING", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD"])
+def test_a_run_that_waits_is_passed_over(state):
+    decision = classify(from_slurm(table("6|PREEMPTED|0:0|a", f"6|{state}|0:0|")))
+    assert (decision.verdict, decision.warnings) == ("retry", ())
+    (failure,) = from_slurm(scontrol("preempt-requeue").replace("=PENDING", f"={state}"))
+    assert "sacct -D" in failure.warnings[0]
+
+
+def test_a_job_held_for_its_exit_code_has_failed():
+    text = "JobId=7 JobName=a UserId=b JobState=REQUEUE_HOLD Restarts=1 ExitCode=139:0"
+    assert outcome(text) == "count_and_retry crash"
+
+
+@pytest.mark.parametrize("name", ["a\nb", "a\r\n\nb|c\nstate\n---\nd", "\n", "a|b\nc"])
+@pytest.mark.parametrize("place", [0, 1, 2, 3])
+def test_a_line_break_in_a_name_loses_nothing(name, place):
+    def record(name):
+        rows = [
+            ["JobID", "State", "ExitCode"],
+            ["7", "PREEMPTED", "0:0"],
+            ["7.0", "CANCELLED", "0:15"],
+        ]
+        for row, text in zip(rows, ["JobName", name, name], strict=True):
+            row.insert(place, text)
+        return from_slurm("\n".join(map("|".join, rows)))
+
+    assert record(name)[0] == record("plain")[0]
+    assert classify(record(name)).verdict == "retry"
+
+
+def test_a_damaged_row_does_not_swallow_the_next():
+    failure, note = from_slurm("JobID|JobName|State\n7|tra\n7.0|python|OUT_OF_MEMORY")
+    assert failure.source == "Slurm step 7.0" and "7|tra" in note.warnings[0]

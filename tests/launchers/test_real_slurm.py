@@ -22,7 +22,16 @@ TRAIN = """
 import os, pathlib, signal, sys, time
 
 run = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-action = sys.argv[1 + run]
+actions = sys.argv[1 + run].split("/")  # One for each task of an array.
+action = actions[int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))]
+if action.startswith("warned-"):
+    action = action.partition("-")[2]
+    while "CANCELLED AT" not in open(f"slurm-{os.environ['SLURM_JOB_ID']}.out").read():
+        time.sleep(0.2)
+if action == "linger":
+    while not os.path.exists("leave"):
+        time.sleep(0.2)
+    action = "finish"
 if action == "finish":
     sys.exit()
 if int(os.environ["SLURM_PROCID"]) + 1 == int(os.environ.get("SLURM_NTASKS", 1)):
@@ -66,6 +75,18 @@ def overdue(cluster, tmp_path_factory):
     return {
         script: submit(cluster, tmp_path_factory.mktemp("slow"), script, "wait finish", *options)
         for script in (None, REQUEUE)
+    }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def warned(cluster, tmp_path_factory):
+    """Slurm sends the warning at its next look at the time limits, within half a minute."""
+    options = ["--partition=slow", "--time=10", "--signal=B:TERM@600"]
+    jobs = {"bare": (None, "wait"), "killed": (REQUEUE, "warned-killed finish")}
+    jobs["finished"] = (REQUEUE, "warned-finish bug")
+    return {
+        name: submit(cluster, tmp_path_factory.mktemp("warned"), *job, *options)
+        for name, job in jobs.items()
     }
 
 
@@ -230,6 +251,37 @@ def test_script_excludes_a_failed_node(cluster, sbatch):
     assert "failclass: retry (hardware)" in job.output.read_text()
 
 
+def test_script_requeues_only_its_own_task_of_an_array(cluster, sbatch, tmp_path):
+    (tmp_path / "failclass.toml").write_text("backoff = 1")
+    # The last task to start is the one that has the array's own number.
+    job = sbatch(REQUEUE, "linger/bug/killed bug/bug/finish", "--array=0-2")
+
+    def runs_of_tasks():
+        return sorted(job.sacct("-DXnP", "-o", "JobID,State").replace(f"{job.id}_", "").split())
+
+    cluster.wait("the last task's second run", lambda: "2|COMPLETED" in runs_of_tasks())
+    (tmp_path / "leave").touch()
+    cluster.wait("the array's end", lambda: not any("ING" in run for run in runs_of_tasks()))
+    assert runs_of_tasks() == ["0|COMPLETED", "1|FAILED", "2|COMPLETED", "2|REQUEUED"]
+    assert read_history(tmp_path / f"failclass-{job.id}/history.json").attempts == 1
+
+
+def test_a_line_break_in_a_jobs_name_does_not_hide_a_preemption(cluster, sbatch):
+    job = sbatch(None, "wait", "--nodelist=n1", "--job-name=two\nlines")
+    job.wait_for_file("running-0")
+    cluster.preempt()
+    assert {outcome(record) for record in records(job)} == {"retry preemption"}
+
+
+def test_requeue_exit_ends_when_the_history_cannot_be_written(cluster, sbatch, tmp_path):
+    job = sbatch(REQUEUE_EXIT, "killed killed killed", "--hold")
+    (tmp_path / f"failclass-{job.id}.json").symlink_to("/proc/nowhere/history.json")
+    cluster.run("scontrol", "release", job.id)
+    job.wait_for_end()
+    assert (runs(job, "State"), job["ExitCode"]) == (["FAILED"], "93:0")
+    assert "cannot be written" in job.output.read_text()
+
+
 def test_requeue_exit_restarts_a_killed_job_and_stops_at_a_bug(sbatch):
     job = sbatch(REQUEUE_EXIT, "killed bug finish", "--ntasks=2")
     assert history(job, "failclass-{}.json") == ["count_and_retry unknown", "abort code"]
@@ -254,3 +306,21 @@ def test_a_time_limit_counts(overdue):
 def test_script_goes_on_after_a_time_limit(overdue):
     assert history(overdue[REQUEUE]) == ["count_and_retry time_limit"]
     assert overdue[REQUEUE]["JobState"] == "COMPLETED"
+
+
+def test_a_warning_signal_is_no_cancel(warned):
+    job = warned["bare"]
+    found = records(job)
+    assert job["JobState"] == "FAILED"
+    assert outcome(log(job)) == "abort cancelled"  # The log alone cannot tell.
+    assert {classify(record + log(job)).verdict for record in found} == {"count_and_retry"}
+
+
+def test_script_takes_a_warning_signal_for_no_cancel(warned):
+    assert history(warned["killed"]) == ["count_and_retry unknown"]
+    assert runs(warned["killed"], "State") == ["REQUEUED", "COMPLETED"]
+
+
+def test_script_lets_a_warned_job_finish(warned):
+    assert history(warned["finished"]) == []
+    assert runs(warned["finished"], "State") == ["COMPLETED"]

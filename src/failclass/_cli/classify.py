@@ -13,6 +13,7 @@ from pathlib import Path
 
 import attrs
 
+from .. import adapters
 from .._classify import classify
 from .._failure import Failure
 from .._policy import Policy
@@ -36,7 +37,7 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
     logs = options.log + ([] if options.kind else options.inputs)
     if options.kind and not records:
         raise ValueError(f"--from {options.kind} needs a file to read, or - for standard input")
-    left = [item for path in records for item in _read_record(options.kind, path, policy)]
+    left = [item for path in records for item in _read_record(options, path, policy)]
     if records and not left:
         left = [Failure(warnings=["the record shows no failure"])]
     left += [_scan(path, policy, facts) for path in logs] or [facts]
@@ -103,22 +104,23 @@ def _progress_line(name: str) -> Iterator[Callable[[int], None] | None]:
 RECORDS = ("torchrun", "kubernetes", "slurm", "json")
 
 
-def _read_record(kind: str, path: str, policy: Policy) -> Sequence[Failure | Findings]:
-    from .. import adapters
-
+def _read_record(
+    options: argparse.Namespace, path: str, policy: Policy
+) -> Sequence[Failure | Findings]:
+    kind = options.kind
     try:
         if kind == "torchrun" and path != "-":
             os.stat(path)  # A mistyped path is an error here, though the adapter only warns.
             return adapters.from_torch(Path(path), policy)
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         if kind == "slurm":
-            return adapters.from_slurm(data)
+            return adapters.from_slurm(data, failed=bool(options.log))
+        if kind == "kubernetes":
+            return adapters.from_kubernetes(data)
         record = json.loads(data)
         if kind == "json":
             return [_value(item) for item in (record if isinstance(record, list) else [record])]
-        return (
-            adapters.from_torch(record) if kind == "torchrun" else adapters.from_kubernetes(record)
-        )
+        return adapters.from_torch(record)
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"{path}: not a {kind} record: {error}") from None
 

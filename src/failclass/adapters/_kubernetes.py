@@ -35,6 +35,8 @@ _CONTROL_PLANE_REASONS = (
     "DeletionByTaintManager",
     "DeletionByPodGC",
 )
+_KUEUE_MARK = "TerminationTarget"
+_KUEUE_PREEMPTION = "WorkloadEvictedDueToPreempted"
 _KUBELET_PREEMPTIONS = ("Shutdown", "NodeShutdown", "Preempting")
 _KUBELET_PREEMPTED = re.compile(r"imminent node shutdown|to admit critical pod")
 _NODE_PRESSURE = re.compile(r"The node (?:was low on|had condition)")
@@ -145,7 +147,7 @@ class _Container(NamedTuple):
         words = entries(self.spec, "command") + entries(self.spec, "args")
         command = " ".join(word for word in words if isinstance(word, str))
         _, wrapper, options = command.partition("failclass run ")
-        chosen = _STATUS_CODES.search(options.partition(" -- ")[0])
+        chosen = _STATUS_CODES.search(f" {options}".partition(" -- ")[0])
         codes = map(int, chosen.groups()) if chosen else STATUS.values()
         return bool(wrapper) and code in codes
 
@@ -158,11 +160,12 @@ class _Pod:
         self._main = _containers(pod, "containers", "containerStatuses", init=False)
         self._init = _containers(pod, "initContainers", "initContainerStatuses", init=True)
         self._conditions = {text(c, "type"): c for c in entries(self._status, "conditions")}
-        self._disruption = self._find_disruption()
+        self._disruption = self._mark("DisruptionTarget")
+        self._stop = self._mark(_KUEUE_MARK)
 
     def ends(self) -> list[float]:
         """Give the times at which a container or the pod was ended."""
-        times = [moment(self._disruption, "lastTransitionTime")]
+        times = self._marked_at()
         times += [moment(container.last_end, "finishedAt") for container in self._main]
         return [time for time in times if time]
 
@@ -200,8 +203,12 @@ class _Pod:
         deleted = field(self._pod, "metadata", "deletionTimestamp") is not None
         return phase in ("Failed", "Unknown") or (deleted and phase != "Succeeded")
 
-    def _find_disruption(self) -> object:
-        condition = self._conditions.get("DisruptionTarget")
+    def _marked_at(self) -> list[float | None]:
+        return [moment(mark, "lastTransitionTime") for mark in (self._disruption, self._stop)]
+
+    def _mark(self, kind: str) -> object:
+        """Give the condition by which Kubernetes or Kueue says that it is ending the pod."""
+        condition = self._conditions.get(kind)
         if text(condition, "status") != "True":
             return None
         # A drain also marks pods that had died long before. The kubelet marks only those that
@@ -209,15 +216,19 @@ class _Pod:
         marked = moment(condition, "lastTransitionTime")
         ends = [moment(c.state("terminated"), "finishedAt") for c in self._main]
         late = marked and ends and all(end and end + _CLOCK_SLACK < marked for end in ends)
-        return None if late and text(condition, "reason") in _CONTROL_PLANE_REASONS else condition
+        from_afar = kind == _KUEUE_MARK or text(condition, "reason") in _CONTROL_PLANE_REASONS
+        return None if late and from_afar else condition
 
     def _why(self) -> tuple[str, str, bool]:
         """Give the pod's reason, its message, and whether the job cannot have caused the end."""
         reason, mark = text(self._status, "reason"), text(self._disruption, "reason")
-        messages = (text(self._status, "message"), text(self._disruption, "message"))
+        stop = text(self._stop, "reason")
+        messages = (text(part, "message") for part in (self._status, self._disruption, self._stop))
         message = "\n".join(dict.fromkeys(filter(None, messages)))
         if mark in _CONTROL_PLANE_REASONS:
             return mark, message, True
+        if stop == _KUEUE_PREEMPTION:
+            return stop, message, True
         if reason in _KUBELET_PREEMPTIONS or _KUBELET_PREEMPTED.search(message):
             return reason or mark, message, True
         # To the rules, these words mean that the node was at fault, which needs showing.
@@ -226,14 +237,13 @@ class _Pod:
             return "", message or reason, False
         if self._disruption and not reason:
             reason = mark if mark == "TerminationByKubelet" else "DisruptionTarget"
-        return reason, message, False
+        return reason or stop, message, False
 
     def _record(self, faults: list[object]) -> Failure:
         reason, message, preempted = self._why()
         starts = [moment(fault, "startedAt") for fault in faults]
         starts += [moment(container.state("running"), "startedAt") for container in self._main]
-        ends = [moment(fault, "finishedAt") for fault in faults]
-        ends.append(moment(self._disruption, "lastTransitionTime"))
+        ends = [moment(fault, "finishedAt") for fault in faults] + self._marked_at()
         return Failure(
             reason=reason or None,
             log=message or None,
@@ -301,9 +311,11 @@ class _Pod:
             warning = "failclass run left no whole findings; see its --termination-log"
             facts = attrs.evolve(facts, warnings=f"{facts.source}: {warning}")
         whole_log = log.decode(errors="replace") if isinstance(log, bytes) else log or ""
+        # Only its message says whether a reason to wait is the pod's fault or the node's.
+        waits = code is None
         if log:
-            yield attrs.evolve(facts, log=log)
-        if not log or message not in whole_log:  # The kubelet may give the log's tail.
+            yield attrs.evolve(facts, log=log, reason=None if waits else facts.reason)
+        if not log or waits or message not in whole_log:  # The kubelet may give the log's tail.
             yield attrs.evolve(facts, log=None if cut_short else message or None)
 
     def _placed(self, source: Findings, facts: Failure) -> Findings:

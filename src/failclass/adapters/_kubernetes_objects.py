@@ -20,7 +20,10 @@ def parsed(given: object, expected: str) -> object:
     try:
         return json.loads(given.lstrip("\ufeff") if isinstance(given, str) else given)
     except (ValueError, RecursionError) as error:
-        raise TypeError(f"expected {expected}, not text that is no JSON ({error})") from None
+        raise TypeError(
+            f"expected {expected}, not text that is no JSON ({error}). "
+            "YAML is not read: use `kubectl get ... -o json`"
+        ) from None
 
 
 def kind_of(value: object) -> str:

@@ -27,14 +27,18 @@ _SYNONYMS = {
 }
 _FREE_TEXT = ("jobname", "constraints", "submitline", "comment", "admincomment", "workdir")
 _UNSET = ("", "none", "unknown", "n/a", "(null)", "none assigned")
-_UNFINISHED = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "COMPLETING")
+_WAITING = ("PENDING", "EXPEDITING", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
+_ALIVE = ("CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING")
+_ENDING = ("COMPLETING", "STAGE_OUT")  # These hide the final state until the clean-up is done.
+_UNFINISHED = (*_WAITING, *_ALIVE, *_ENDING)
 _IMPOSED = ("PREEMPTED", "TIMEOUT", "DEADLINE", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY")
 _STATES = (
+    *("COMPLETED", "FAILED", "CANCELLED", "REQUEUED", "REVOKED", "SPECIAL_EXIT"),
     *_UNFINISHED,
     *_IMPOSED,
-    *("COMPLETED", "FAILED", "CANCELLED", "REQUEUED", "RESIZING", "REVOKED", "SPECIAL_EXIT"),
 )
 _STATE_BY_REASON = {"TimeLimit": "TIMEOUT", "NodeDown": "NODE_FAIL", "OutOfMemory": "OUT_OF_MEMORY"}
+_MAX_BREAKS = 100  # In one row. A --wrap script in SubmitLine may have many.
 _MAX_SIGNAL = 64  # Out of memory is given as "signal" 125.
 
 
@@ -43,11 +47,14 @@ class _Run(NamedTuple):
     steps: list[_Row]
 
 
-def from_slurm(text: str | bytes) -> list[Failure]:
+def from_slurm(text: str | bytes, *, failed: bool = False) -> list[Failure]:
     """Read the output of `sacct -P` or `scontrol show job` for one job.
 
     Gives a failure for the job's last run, and one for each step that says more. The list is empty
     if Slurm knows of no failure. Text that cannot be read gives a failure with only a warning.
+
+    Set `failed` if you know that the attempt failed, though the job completed or still runs. The
+    list then says that nobody cancelled it, which the log's "CANCELLED AT" cannot show.
     """
     if not isinstance(text, (str, bytes, bytearray)):
         raise TypeError(
@@ -64,7 +71,7 @@ def from_slurm(text: str | bytes) -> list[Failure]:
         )
     if len(jobs := {run.job["jobid"] for run in runs}) > 1:
         warnings.append(f"{len(jobs)} Slurm jobs are taken as one attempt; ask about one job")
-    failures = [failure for run in runs for failure in _failures(run)]
+    failures = [failure for run in runs for failure in _failures(run, failed)]
     return [*failures, Failure(warnings=warnings)] if warnings else failures
 
 
@@ -117,20 +124,23 @@ def _sacct_rows(lines: list[str], warnings: list[str]) -> list[_Row]:
     rows = []
     names: list[str] = []
     split: Callable[[str], list[str]] = str.split
-    for line in lines:
+    unread = lines[::-1]
+    while unread:
+        line = unread.pop()
         if header := _header(line):
             names, split = header[0], _splitter(*header)
         elif not line.strip("- "):  # Without -P, a rule under the header shows the columns.
             split = _slicer(line)
         elif names and re.search(r"\w", line):
-            cells = split(line)
-            row = _row(zip(names, cells, strict=False))
-            if len(cells) >= len(names) - (not names[-1]) and _state(row) in _STATES:
+            if row := _whole_row(names, split(line)) or _broken_row(names, split, line, unread):
                 rows.append(row)
                 continue
+            job = _row(zip(names, split(line), strict=False)).get("jobid", "")
+            if job[:1].isdigit():  # Or an earlier run would pass for the last.
+                rows.append({"jobid": job, "state": ""})
+            elif rows and any(name in _FREE_TEXT for name in list(filter(None, names))[-1:]):
+                continue  # The rest of the last row's last field.
             warnings.append(f"could not read a line of sacct's output: {line[:100]}")
-            if row.get("jobid", "")[:1].isdigit():  # Or an earlier run would pass for the last.
-                rows.append({"jobid": row["jobid"], "state": ""})
     if len(rows) == 1:
         rows[0].setdefault("jobid", "")
     if any("jobid" not in row for row in rows):
@@ -139,16 +149,38 @@ def _sacct_rows(lines: list[str], warnings: list[str]) -> list[_Row]:
     return rows
 
 
+def _whole_row(names: list[str], cells: list[str]) -> _Row | None:
+    row = _row(zip(names, cells, strict=False))
+    return row if len(cells) >= len(names) - (not names[-1]) and _state(row) in _STATES else None
+
+
+def _broken_row(
+    names: list[str], split: Callable[[str], list[str]], line: str, unread: list[str]
+) -> _Row | None:
+    """Join a row whose free text holds line breaks, taking its other lines out of `unread`."""
+    if not any(name in _FREE_TEXT for name in names[: len(split(line))]):
+        return None
+    for taken, more in enumerate(itertools.islice(reversed(unread), _MAX_BREAKS), 1):
+        alone = None if names[0] in _FREE_TEXT else _whole_row(names, split(more))
+        if alone and alone.get("jobid", "")[:1].isdigit():
+            return None  # That is the next row, so this one is damaged.
+        line = f"{line} {more}"
+        if row := _whole_row(names, split(line)):
+            del unread[-taken:]
+            return row
+    return None
+
+
 def _splitter(names: list[str], delimiter: str | None) -> Callable[[str], list[str]]:
     def split(line: str) -> list[str]:
         cells = line.split(delimiter)
         extra = len(cells) - len(names)
         # sacct does not quote, so a job's name or its constraints may hold the delimiter.
         for at in (at for at, name in enumerate(names) if extra > 0 and name in _FREE_TEXT):
-            mended = cells[: at + 1] + cells[at + 1 + extra :]
-            row = _row(zip(names, mended, strict=True))
+            joined = cells[: at + 1] + cells[at + 1 + extra :]
+            row = _row(zip(names, joined, strict=True))
             if _state(row) in _STATES and ":" in row.get("exitcode", ":"):
-                return mended
+                return joined
         return cells
 
     return split
@@ -172,12 +204,14 @@ def _last_runs(rows: list[_Row]) -> list[_Run]:
             earlier.append(_Run({"jobid": job}, [row]))
     # A requeued job's next run is listed while it waits. The accounts lag, so steps come first.
     return [
-        next((run for run in reversed(job) if run.steps or _state(run.job) != "PENDING"), job[-1])
+        next(
+            (run for run in reversed(job) if run.steps or _state(run.job) not in _WAITING), job[-1]
+        )
         for job in runs.values()
     ]
 
 
-def _failures(run: _Run) -> Iterator[Failure]:
+def _failures(run: _Run, failed: bool) -> Iterator[Failure]:
     job, state = run.job, _state(run.job)
     started, ended = _times(job)
     reason = _imposed_end(run)
@@ -186,7 +220,7 @@ def _failures(run: _Run) -> Iterator[Failure]:
     whole = Failure(
         exit_code=_exit_code(job, run),
         preempted=preempted,
-        reason=reason or ("FAILED" if state == "FAILED" else None),
+        reason=reason or _own_end(state),
         host=job.get("failednode") or _only_host([job, *run.steps]),
         started=started,
         ended=ended,
@@ -195,11 +229,15 @@ def _failures(run: _Run) -> Iterator[Failure]:
     if reason or preempted:
         yield whole  # Its steps only followed.
         return
-    if state == "PENDING" and job.get("restarts", "0") != "0":
+    if state in _WAITING and job.get("restarts", "0") != "0":
         warning = f"{whole.source} was requeued, and scontrol forgets why; use `sacct -D -P`"
         yield Failure(source=whole.source, warnings=[warning])
+        if state == "REQUEUE_HOLD" and whole.exit_code:  # As under RequeueExitHold.
+            yield attrs.evolve(whole, reason="FAILED")
     elif whole.exit_code or state not in (*_UNFINISHED, "COMPLETED", ""):
         yield whole
+    elif failed and state in (*_ALIVE, "COMPLETED"):
+        yield attrs.evolve(whole, reason=whole.reason or "FAILED")
     for step in run.steps:
         code, own = _exit_code(step, run), _state(step) in _IMPOSED
         if own or (code and _as_shell(code) != _as_shell(whole.exit_code or 0)):
@@ -207,7 +245,7 @@ def _failures(run: _Run) -> Iterator[Failure]:
                 whole,
                 exit_code=code,
                 preempted=_state(step) == "PREEMPTED",
-                reason=_state(step) if own else None,
+                reason=_state(step) if own else whole.reason if state == "COMPLETED" else None,
                 host=_only_host([step]),
                 source=f"Slurm step {step['jobid']}",
             )
@@ -224,10 +262,17 @@ def _is_scontrols(row: _Row) -> bool:
     return "batchflag" in row
 
 
+def _own_end(state: str) -> str | None:
+    """Give the state of a run that ended by itself. It proves that nobody cancelled the job."""
+    if state in ("REQUEUED", "SPECIAL_EXIT"):  # For the script's exit code.
+        return "FAILED"
+    return state if state in ("FAILED", "COMPLETED") else None
+
+
 def _imposed_end(run: _Run) -> str | None:
     """Give Slurm's word for the run's end, if it was not the job's own doing."""
     job, state = run.job, _state(run.job)
-    if state == "COMPLETING":  # This hides the final state until the last process is gone.
+    if state in _ENDING:
         return _STATE_BY_REASON.get(job.get("reason", ""))
     if state == "CANCELLED":
         return job["state"].rstrip("+") if _cancelled_by_person(run) else None
