@@ -11,6 +11,7 @@ import failclass
 PACKAGE = Path(failclass.__file__).parent
 EDGE = {"files", "adapters", "testing", "_cli", "_backtest", "__main__"}
 VALUES = {"_text", "_storage", "_values", "_snapshot", "_failure", "_history", "_decision"}
+VALUES |= {"_secrets"}
 
 
 def imports(path):

@@ -9,33 +9,11 @@ import re
 import zlib
 from collections.abc import Callable
 
+from ._secrets import masked
+
 EVIDENCE_SIZE = 240
 ESCAPE = r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\r\n]{0,512}(?:\x07|\x1b\\)|[()][0-B])"
 _UNPRINTABLE = ESCAPE + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-_MASK = "***"
-# Each pattern runs only if the lower-cased text has one of its cues. Group 1 is kept.
-_SECRETS = (
-    (("@",), r"(://)(?:[^\s/:]{1,256}:(?!\d+/)\S{1,512}|[^\s/]{1,512})(?=@)"),
-    (
-        ("login", "-u ", "hooks."),
-        r"( login (?:--\w+ )?(?=\w{30})|\s-u \S{1,99}?:|hooks\.slack\.com/)\S+",
-    ),
-    (("bearer ", "basic "), r"(?i)(\b(?:bearer|basic) +)(?![a-z]{1,15}\b(?![\w.=-]))[\w.~+/=-]+"),
-    (
-        ("key", "token", "secret", "pass", "pwd", "credential", "sig", "auth", "cookie"),
-        r"(?i)((?:(?:api|access|secret|private|account|auth|app|license|[?&])[_-]?key(?:[_-]?id)?"
-        r"|_key|(?<![eb]os_)(?<!pad_)(?<!unk_)token|secret|_pass|pass(?:word|wd|phrase)|pwd|credentials?|signature|[?&]sig|cookie"
-        r"|authorization)(?:\\?[\"']? ?[=:] ?|[\"'], (?=b?[\"']))(?:(?:bearer|basic|token) )?"
-        r"|--[a-z_-]{0,20}(?:key|token|secret|password)(?:=| +|', ))"
-        r"(?:b?\\?\"[^\"]*\"?|b?'[^']*'?|[^\s&,;\"']+)",
-    ),
-    (
-        ("hf_", "gh", "github_", "glpat", "sk-", "xox", "akia", "asia", "aiza", "eyj", "ya29"),
-        r"()(?:\bhf_[A-Za-z0-9]{16,}|\b(?:gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|AIza|ya29\.)"
-        r"[\w-]{16,}|\bA[KS]IA[0-9A-Z]{16}|\beyJ[\w.-]{16,})",
-    ),
-    (("private key",), r"(PRIVATE KEY-----).+"),
-)
 
 
 def lazy(pattern: str) -> Callable[[], re.Pattern[str]]:
@@ -54,13 +32,7 @@ def printable(text: str) -> str:
 
 def clean(text: str, limit: int = EVIDENCE_SIZE, focus: int = 0) -> str:
     """Give one printable line with secrets masked, cut to `limit` characters around `focus`."""
-    text = printable(text)
-    lowered = text.lower()
-    for cues, pattern in _SECRETS:
-        for cue in cues:
-            if cue in lowered:
-                text = re.sub(pattern, rf"\1{_MASK}", text)
-                break
+    text = masked(printable(text))
     if len(text) > limit and focus > limit // 2:
         text = "..." + text[min(focus, len(text) - limit // 2) - limit // 4 :]
     text = text.strip()
