@@ -152,3 +152,12 @@ def test_a_history_that_cannot_be_written_does_not_cost_the_verdict(
     code, out, err = cli(f"classify {arguments} --history h")
     assert (code, out.split()[0]) == (status, verdict)
     assert err.startswith("failclass: h: No space left")
+
+
+def test_a_repeated_policy_keeps_the_last_and_warns(cli, tmp_path):
+    (tmp_path / "company").write_text("max_failures = 0")
+    (tmp_path / "team").write_text("backoff = 1")
+    status, _, err = cli("classify reset --status --policy company --policy team")
+    assert status == 210
+    assert "company is not" in err and "`extends` in team" in err
+    assert cli("classify reset --status --policy company")[::2] == (93, "")

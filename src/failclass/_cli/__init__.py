@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         if name == "check":
             add("policy", nargs="?", metavar="POLICY", help="a TOML file; default: the catalog")
         else:
-            add("--policy", metavar="FILE", help="limits and rules, in TOML")
+            add("--policy", action=_LastPolicy, metavar="FILE", help="limits and rules, in TOML")
         if name in ("classify", "run"):
             add("--history", metavar="FILE", help="read, then replaced; absent at first")
             add("--log", action="append", default=[], metavar="FILE", help="a further log")
@@ -98,6 +98,19 @@ def _parser() -> argparse.ArgumentParser:
     add = command("rules", list_rules, "list the rules in force")
     add("--json", action="store_true", help="print the whole rules as JSON")
     return parser
+
+
+class _LastPolicy(argparse.Action):
+    def __call__(
+        self, _: object, namespace: argparse.Namespace, path: object, flag: object = None
+    ) -> None:
+        if namespace.policy not in (None, path):
+            warning = (
+                f"only the last --policy is used, so {namespace.policy} is not. To use both, "
+                f"list it under `extends` in {path}"
+            )
+            print(f"failclass: warning: {clean(warning, 1000)}", file=sys.stderr)
+        namespace.policy = path
 
 
 class _Command(argparse.Action):
