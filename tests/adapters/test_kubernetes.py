@@ -519,3 +519,29 @@ def test_a_wrapper_with_its_own_codes_is_recognised(wrapped):
 def test_yaml_is_refused_with_a_pointer_to_json():
     result = failclass("classify", "--from", "kubernetes", "-", input="apiVersion: v1\nkind: Pod\n")
     assert result.returncode == 2 and "-o json" in result.stderr
+
+
+def killing(message, when=-30, name="train-0"):
+    event = {"involvedObject": {"kind": "Pod", "name": name}, "reason": "Killing"}
+    return {**event, "kind": "Event", "message": message, "lastTimestamp": at(when)}
+
+
+@pytest.mark.parametrize(
+    ("event", "category"),
+    [
+        (killing("Container main failed liveness probe, will be restarted"), "hang"),
+        (killing("Container main failed startup probe"), "hang"),
+        (killing("Container main failed liveness probe", when=-500), "unknown"),
+        (killing("Container main failed liveness probe", name="train-1"), "unknown"),
+        (killing("Container proxy failed liveness probe"), "unknown"),
+        (killing("Stopping container main"), "unknown"),
+    ],
+)
+def test_a_probes_kill_of_this_run_is_a_hang(event, category):
+    assert decide({"kind": "List", "items": [pod(ended(137)), event]}).category == category
+
+
+def test_a_probes_kill_is_a_hang_under_the_wrapper_too(wrapped):
+    end = wrapped("import os; os.kill(os.getpid(), 15)")
+    decision = decide([pod(end), killing("Container main failed liveness probe")])
+    assert (decision.verdict, decision.category) == (COUNTED, "hang")

@@ -54,6 +54,7 @@ def test_a_timeout_counts():
         subprocess.run(python("import time; time.sleep(600)"), capture_output=True, timeout=0.1)
     assert outcome(from_process(caught.value)) == outcome(caught.value)
     assert classify(from_process(caught.value)).verdict == "count_and_retry"
+    assert from_process(caught.value)[0].stopped_for == "hang"
 
 
 def test_popen_must_have_ended_and_keeps_its_pipes():

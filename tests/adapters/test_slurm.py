@@ -393,3 +393,17 @@ def test_a_line_break_in_a_name_loses_nothing(name, place):
 def test_a_damaged_row_does_not_swallow_the_next():
     failure, note = from_slurm("JobID|JobName|State\n7|tra\n7.0|python|OUT_OF_MEMORY")
     assert failure.source == "Slurm step 7.0" and "7|tra" in note.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("other", "step", "stopped_for"),
+    [
+        ("7.0|FAILED|1:0|a", "CANCELLED|0:15", "peer"),
+        ("7.0|FAILED|1:0|a", "CANCELLED by 1000|0:15", None),
+        ("7.0|FAILED|1:0|a", "CANCELLED|0:11", None),
+        ("7.batch|FAILED|1:0|a", "CANCELLED|0:15", None),
+    ],
+)
+def test_a_step_that_slurm_ended_after_another_failed_only_followed(other, step, stopped_for):
+    *_, last = from_slurm(table("7|FAILED|1:0|a", other, f"7.1|{step}|a"))
+    assert (last.source, last.stopped_for) == ("Slurm step 7.1", stopped_for)

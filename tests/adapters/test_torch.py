@@ -107,6 +107,11 @@ def test_plain_classify_agrees_about_siblings(case):
     assert outcome(ChildFailedError(dict(enumerate(workers))), SIGTERM_IS_PREEMPTION) == expected
 
 
+def test_a_silent_sibling_was_stopped_for_its_peer():
+    left = from_torch({0: worker(1, PEER), 1: worker(-15), 2: worker(-15, BUG), 3: worker(-9)})
+    assert [failure.stopped_for for failure in left] == [None, "peer", None, None]
+
+
 def test_the_agents_other_exceptions_are_read_as_they_are():
     error = type("SignalException", (Exception,), {})("Process 71 got signal: 2")
     assert outcome(from_torch(error)) == ("abort", "cancelled")

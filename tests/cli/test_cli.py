@@ -161,3 +161,20 @@ def test_a_repeated_policy_keeps_the_last_and_warns(cli, tmp_path):
     assert status == 210
     assert "company is not" in err and "`extends` in team" in err
     assert cli("classify reset --status --policy company")[::2] == (93, "")
+
+
+def test_the_launchers_own_kills(cli, tmp_path):
+    (tmp_path / "victim").write_text(traceback("torch.OutOfMemoryError: CUDA out of memory."))
+    assert cli("classify bug victim --status")[0] == 210
+    assert cli("classify bug --peer-log victim --status")[0] == 93
+    out = cli("classify --exit-code SIGKILL --stopped-for hang")[1]
+    assert out.startswith("count_and_retry (hang)")
+
+
+def test_more_memory_is_not_the_same_failure(cli):
+    def ladder(history, sizes):
+        command = f"classify --reason OOMKilled --status --history {history} --setup"
+        return [cli(f"{command} {size}")[0] for size in sizes]
+
+    assert ladder("same", (8, 8, 8)) == [210, 210, 93]
+    assert ladder("more", (8, 16, 32)) == [210, 210, 210]

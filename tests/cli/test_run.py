@@ -254,3 +254,11 @@ def test_a_further_log_that_is_written_again_is_new(run, tmp_path):
     os.utime(tmp_path / "more", (0, 0))
     assert run("exit 1", "--log", "more").returncode == 210
     assert run(f"echo '{PREEMPTED}' > more; exit 1", "--log", "more").returncode == 211
+
+
+def test_a_new_setup_forgets_the_repeats(run):
+    for history, sizes, last in (("same", "888", 93), ("more", "248", 210)):
+        statuses = [
+            run("kill -SEGV $$", "--history", history, "--setup", s).returncode for s in sizes
+        ]
+        assert statuses == [210, 210, last]

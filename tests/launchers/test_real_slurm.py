@@ -173,6 +173,15 @@ def test_a_bug_aborts_though_its_step_is_cancelled(sbatch):
     assert {outcome(record, log(job)) for record in records(job)} == {"abort code"}
 
 
+def test_a_step_that_a_failed_script_leaves_behind_only_followed(cluster, sbatch, tmp_path):
+    steps = "srun --overlap -n1 sh -c 'touch up; exec sleep 600' & "
+    steps += "until [ -e up ]; do sleep 0.2; done; srun --overlap -n1 false"
+    job = cluster.submit(tmp_path, f"--wrap={steps}")
+    job.wait_for_end()
+    left = {failure.source: failure.stopped_for for failure in from_slurm(job.sacct("-P"))}
+    assert left == {f"Slurm job {job.id}": None, f"Slurm step {job.id}.0": "peer"}, job.sacct("-P")
+
+
 def test_a_memory_kill_is_no_cancel(sbatch):
     job = sbatch(None, "greedy", "--mem=100")
     assert {outcome(record, log(job)) for record in records(job)} == {"count_and_retry memory"}

@@ -65,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
             add("--history", metavar="FILE", help="read, then replaced; absent at first")
             add("--log", action="append", default=[], metavar="FILE", help="a further log")
             add("--host", help="where the job ran, to exclude it after a host's fault")
+            add("--setup", metavar="TEXT", help="such as mem=16G; a new one forgets the repeats")
             add(
                 "--status-codes",
                 type=_status_codes,
@@ -79,6 +80,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--exit-code", type=_exit_code, metavar="N", help="such as 1, 137, -9 or SIGKILL")
     add("--preempted", action="store_true", help="the platform says that it preempted the job")
     add("--reason", help="the platform's word, such as OOMKilled or NODE_FAIL")
+    add("--stopped-for", choices=("peer", "hang"), help="why the launcher itself ended the job")
+    add(
+        "--peer-log",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the log of a worker that the launcher ended because another had failed",
+    )
     add("--attempt", metavar="ID", help="asking again with the same id charges only once")
     add("--progress", type=float, metavar="N", help="a number that grows, such as the saved step")
     add("--runtime", type=float, metavar="SECONDS", help="how long the attempt ran")

@@ -32,6 +32,7 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
         preempted=options.preempted,
         reason=options.reason,
         host=options.host,
+        stopped_for=options.stopped_for,
     )
     records = options.inputs if options.kind else []
     logs = options.log + ([] if options.kind else options.inputs)
@@ -41,6 +42,7 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
     if records and not left:
         left = [Failure(warnings=["the record shows no failure"])]
     left += [_scan(path, policy, facts) for path in logs] or [facts]
+    left += [_scan(path, policy, Failure(stopped_for="peer")) for path in options.peer_log]
     decision = classify(
         left,
         policy,
@@ -49,6 +51,7 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
         progress=options.progress,
         runtime=options.runtime,
         spare_hosts=options.spare_hosts,
+        setup=options.setup,
     )
     unsaved = None
     try:

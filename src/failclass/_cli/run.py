@@ -129,7 +129,7 @@ class _Run:
     def _judge(self, sources: list[Findings], room: contextlib.ExitStack) -> Verdict:
         options = self._options
         decide = functools.partial(
-            classify, sources, history=self._history, progress=self._progress()
+            classify, sources, history=self._history, progress=self._progress(), setup=options.setup
         )
         decision = decide(policy=self._policy)
         room.close()

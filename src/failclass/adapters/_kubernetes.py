@@ -27,6 +27,7 @@ from ._kubernetes_objects import (
 )
 
 _Log = str | bytes | None
+_Kills = dict[tuple[str, str], list[float]]  # When a probe killed, by pod and container.
 _EXPECTED = "a pod or a list of pods, as dicts, JSON text or the Kubernetes client's objects"
 _CONTROL_PLANE_REASONS = (
     "PreemptionByScheduler",
@@ -41,6 +42,7 @@ _KUBELET_PREEMPTIONS = ("Shutdown", "NodeShutdown", "Preempting")
 _KUBELET_PREEMPTED = re.compile(r"imminent node shutdown|to admit critical pod")
 _NODE_PRESSURE = re.compile(r"The node (?:was low on|had condition)")
 _OWN_LIMIT = re.compile(r"exceed(?:s|ed) (?:the|its) [\w ]{0,40}limit")
+_PROBE_KILL = re.compile(r"Container (\S+) failed (?:liveness|startup) probe")
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _INDEX_KEYS = (
     "batch.kubernetes.io/job-completion-index",
@@ -59,8 +61,11 @@ def from_kubernetes(
 
     `pods` is a pod, a pod list or a Python list of pods: dicts, JSON text or the official client's
     objects. `logs` maps "pod" or "pod/container" to a log; for a single pod it may be the log.
+    A list may also hold events: only they show that a failed probe killed a container.
     """
-    read = [_Pod(pod) for pod in _pods(pods)]
+    items = _items(pods)
+    kills = _probe_kills(filter(_is_event, items))
+    read = [_Pod(item, kills) for item in items if not _is_event(item)]
     unread = _logs_by_name(logs, read)
     latest = max((end for pod in read for end in pod.ends()), default=0)
     left = [item for pod in read for item in pod.evidence(unread, latest)]
@@ -70,7 +75,7 @@ def from_kubernetes(
     return left
 
 
-def _pods(given: object) -> list[object]:
+def _items(given: object) -> list[object]:
     given = parsed(given, _EXPECTED)
     items = field(given, "items")
     if isinstance(items, (list, tuple)):
@@ -81,7 +86,7 @@ def _pods(given: object) -> list[object]:
         given = [given]
     pods = [parsed(pod, _EXPECTED) for pod in given]
     for pod in pods:
-        if not _is_pod(pod):
+        if not _is_pod(pod) and not _is_event(pod):
             raise TypeError(f"expected {_EXPECTED}, not {kind_of(pod)}")
     return pods
 
@@ -94,6 +99,21 @@ def _is_pod(value: object) -> bool:
     return any(field(value, "status", mark) is not None for mark in marks) or (
         field(value, "spec", "containers") is not None
     )
+
+
+def _is_event(value: object) -> bool:
+    return field(value, "involvedObject") is not None
+
+
+def _probe_kills(events: Iterable[object]) -> _Kills:
+    kills: _Kills = {}
+    for event in events:
+        found = _PROBE_KILL.match(text(event, "message"))
+        if found and text(event, "reason") == "Killing":
+            times = (moment(event, name) for name in ("firstTimestamp", "lastTimestamp"))
+            pod = text(event, "involvedObject", "name")
+            kills.setdefault((pod, found[1]), []).extend(filter(None, times))
+    return kills
 
 
 def _logs_by_name(logs: Mapping[str, _Log] | _Log, pods: list[_Pod]) -> dict[str, _Log]:
@@ -153,9 +173,9 @@ class _Container(NamedTuple):
 
 
 class _Pod:
-    def __init__(self, pod: object) -> None:
+    def __init__(self, pod: object, kills: _Kills) -> None:
         self.name = text(pod, "metadata", "name")
-        self._pod = pod
+        self._pod, self._kills = pod, kills
         self._status = field(pod, "status")
         self._main = _containers(pod, "containers", "containerStatuses", init=False)
         self._init = _containers(pod, "initContainers", "initContainerStatuses", init=True)
@@ -295,12 +315,16 @@ class _Pod:
             findings or container.wrapper_gave(code) or (cut_short and code in STATUS.values())
         )
         invented = (reason, code) == ("ContainerStatusUnknown", 137)  # The kubelet lost track.
+        started, ended = moment(fault, "startedAt"), moment(fault, "finishedAt")
+        kills = self._kills.get((self.name, container.name), [])
+        hung = started and ended and any(started < time <= ended for time in kills)
         facts = attrs.evolve(
             facts,
             exit_code=None if wrapped or invented else code,
             reason=reason or None,
-            started=moment(fault, "startedAt"),
-            ended=moment(fault, "finishedAt"),
+            stopped_for="hang" if hung else None,
+            started=started,
+            ended=ended,
         )
         if findings:
             # They were made from the same log, and with the job's own exit code.

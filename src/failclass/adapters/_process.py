@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import subprocess
+
 from .._failure import Failure
 
 
@@ -12,7 +14,9 @@ def from_process(result: object) -> list[Failure]:
     """
     if isinstance(result, BaseException):
         index = getattr(result, "error_index", None)
-        return [Failure(exception=result, rank=index if type(index) is int else None)]
+        rank = index if type(index) is int else None
+        stopped_for = "hang" if isinstance(result, subprocess.TimeoutExpired) else None
+        return [Failure(exception=result, rank=rank, stopped_for=stopped_for)]
     code = _exit_code(result)
     if code == 0:
         return []

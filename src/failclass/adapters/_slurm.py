@@ -39,6 +39,7 @@ _STATES = (
 )
 _STATE_BY_REASON = {"TimeLimit": "TIMEOUT", "NodeDown": "NODE_FAIL", "OutOfMemory": "OUT_OF_MEMORY"}
 _MAX_BREAKS = 100  # In one row. A --wrap script in SubmitLine may have many.
+_SIGTERM = 15
 _MAX_SIGNAL = 64  # Out of memory is given as "signal" 125.
 
 
@@ -237,7 +238,10 @@ def _failures(run: _Run, failed: bool) -> Iterator[Failure]:
         yield whole
     elif failed and state in (*_ALIVE, "COMPLETED"):
         yield attrs.evolve(whole, reason=whole.reason or "FAILED")
+    a_step_failed = any(_state(step) == "FAILED" and not _is_script(step) for step in run.steps)
     for step in run.steps:
+        # Slurm ends the steps that a script leaves behind. `scancel` would have signed the state.
+        left_behind = step["state"].upper() == "CANCELLED" and _status(step) == (0, _SIGTERM)
         code, own = _exit_code(step, run), _state(step) in _IMPOSED
         if own or (code and _as_shell(code) != _as_shell(whole.exit_code or 0)):
             yield attrs.evolve(
@@ -245,6 +249,7 @@ def _failures(run: _Run, failed: bool) -> Iterator[Failure]:
                 exit_code=code,
                 preempted=_state(step) == "PREEMPTED",
                 reason=_state(step) if own else whole.reason if state == "COMPLETED" else None,
+                stopped_for="peer" if a_step_failed and left_behind else None,
                 host=_only_host([step]),
                 source=f"Slurm step {step['jobid']}",
             )
@@ -255,6 +260,10 @@ def _state(row: _Row) -> str:
     if word.endswith("+"):  # Cut to fit its column.
         return next((state for state in _STATES if state.startswith(word[:-1])), word)
     return word
+
+
+def _is_script(step: _Row) -> bool:
+    return step["jobid"].endswith(".batch")
 
 
 def _is_scontrols(row: _Row) -> bool:
@@ -277,7 +286,7 @@ def _imposed_end(run: _Run) -> str | None:
         return job["state"].rstrip("+") if _cancelled_by_person(run) else None
     if state == "REQUEUED":
         # A script that failed, as under RequeueExit, brought the requeue about itself.
-        scripts = [step for step in run.steps if step["jobid"].endswith(".batch")]
+        scripts = [step for step in run.steps if _is_script(step)]
         failed = _status(job)[0] or any(_state(script) == "FAILED" for script in scripts)
         return None if failed else state
     return state if state in _IMPOSED else None

@@ -165,8 +165,11 @@ def _group(workers: Mapping[Any, object]) -> list[Failure]:
     """Read one agent's workers, without the exit codes that the agent itself brought about."""
     failures = [_worker(record, rank) for rank, record in workers.items()]
     stopped = stopped_by_agent([(f.exit_code, f.ended, bool(f.log)) for f in failures])
+    # One that recorded an error may be the culprit, stopped as it lingered after its peers.
     return [
-        attrs.evolve(failure, exit_code=None) if by_agent else failure
+        attrs.evolve(failure, exit_code=None, stopped_for=None if failure.log else "peer")
+        if by_agent
+        else failure
         for failure, by_agent in zip(failures, stopped, strict=True)
     ]
 
