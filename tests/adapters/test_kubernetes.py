@@ -545,3 +545,9 @@ def test_a_probes_kill_is_a_hang_under_the_wrapper_too(wrapped):
     end = wrapped("import os; os.kill(os.getpid(), 15)")
     decision = decide([pod(end), killing("Container main failed liveness probe")])
     assert (decision.verdict, decision.category) == (COUNTED, "hang")
+
+
+def test_last_words_in_a_termination_message_name_their_pod(wrapped):
+    evidence = decide(pod(wrapped("raise SystemExit('the frobnicator gave up')"), rank=2)).evidence
+    assert "frobnicator" in evidence.text
+    assert (evidence.rank, evidence.host, evidence.source) == (2, "node-2", "train-2/main")

@@ -10,7 +10,7 @@ import attrs
 
 from .._failure import Failure
 from .._text import clean
-from .._values import STATUS, Finding, Findings
+from .._values import STATUS, Evidence, Findings
 from . import _termination
 from ._kubernetes_objects import (
     CONDITION,
@@ -346,21 +346,23 @@ class _Pod:
         """Add what the wrapper could not know inside its container."""
         own_names = (None, self.name, text(self._pod, "spec", "hostname"))
 
-        def placed(finding: Finding) -> Finding:
-            evidence = finding.evidence
+        def placed(evidence: Evidence) -> Evidence:
             # Another name is that of a peer, which the line blames.
             here = facts.host and (evidence.host and evidence.host.partition(".")[0]) in own_names
-            evidence = attrs.evolve(
+            return attrs.evolve(
                 evidence,
                 rank=facts.rank if evidence.rank is None else evidence.rank,
                 host=clean(facts.host or "", 253) if here else evidence.host,
                 source=clean(":".join(filter(None, (facts.source, evidence.source)))) or None,
             )
-            return attrs.evolve(finding, evidence=evidence, ended=facts.ended or finding.ended)
 
         return attrs.evolve(
             source,
-            found=tuple(map(placed, source.found)),
+            found=tuple(
+                attrs.evolve(one, evidence=placed(one.evidence), ended=facts.ended or one.ended)
+                for one in source.found
+            ),
+            last_words=source.last_words and placed(source.last_words),
             rank=facts.rank,
             started=facts.started or source.started,
             ended=facts.ended or source.ended,

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from .._text import fit
-from .._values import Finding, Findings
+from .._values import Evidence, Finding, Findings
 
 _LIMIT = 4096
 
@@ -17,7 +17,7 @@ _LIMIT = 4096
 def pack(sources: Sequence[Findings]) -> str:
     """Shorten the evidence until it fits. What can bear on the verdict is never dropped."""
     for size in (250, 120, 60, 20):
-        packed = [_without_nulls(_shorter(source, size).to_dict()) for source in sources]
+        packed = [_without_blanks(_shorter(source, size).to_dict()) for source in sources]
         message = json.dumps({"failclass": packed}, separators=(",", ":"))
         if len(message) <= _LIMIT:
             return message
@@ -34,22 +34,37 @@ def unpack(message: str) -> list[Findings] | None:
 
 
 def _shorter(source: Findings, size: int) -> Findings:
-    def shorter(finding: Finding) -> Finding:
-        evidence = finding.evidence
-        evidence = attrs.evolve(
+    def place(evidence: Evidence) -> Evidence:
+        return attrs.evolve(
             evidence,
             text=fit(evidence.text, size),
             frame=evidence.frame and evidence.frame[-size:],
             source=evidence.source and evidence.source[-size:],
         )
-        return attrs.evolve(finding, evidence=evidence)
 
-    found = tuple(shorter(finding) for finding in source.found if not finding.survived)
-    warnings = tuple(fit(warning, size) for warning in source.warnings)
-    return attrs.evolve(source, found=found, warnings=warnings)
+    def shorter(finding: Finding) -> Finding:
+        return attrs.evolve(
+            finding,
+            evidence=place(finding.evidence),
+            doubt=finding.doubt and fit(finding.doubt, size),
+            unproved=finding.unproved and fit(finding.unproved, size),
+            chance=finding.chance and fit(finding.chance, size),
+        )
+
+    return attrs.evolve(
+        source,
+        found=tuple(shorter(finding) for finding in source.found if not finding.survived),
+        last_words=source.last_words and place(source.last_words),
+        warnings=tuple(fit(warning, size) for warning in source.warnings),
+    )
 
 
-def _without_nulls(data: Any) -> Any:
+def _without_blanks(data: Any) -> Any:
+    """Leave out the fields that read back the same when absent."""
     if isinstance(data, dict):
-        return {key: _without_nulls(item) for key, item in data.items() if item is not None}
-    return [_without_nulls(item) for item in data] if isinstance(data, list) else data
+        return {
+            key: _without_blanks(item)
+            for key, item in data.items()
+            if item is not None and item is not False and item != []
+        }
+    return [_without_blanks(item) for item in data] if isinstance(data, list) else data
