@@ -65,10 +65,12 @@ def run(command, policy):
         stopped = stopping.is_set() and state != "RUNNING"  # Or the SIGTERM was only a warning.
         if code == 0 and not stopped and not any(item.preempted for item in left):
             return []
+        # srun gives the highest code of all tasks, so 143 is from those that it stopped itself.
+        own = None if code == 128 + signal.SIGTERM else code
         # By number, as %N gives the machine's own name, which Slurm may not take for a node's.
         for number, node in enumerate(slurm("scontrol", "show", "hostnames").split()):
             if (path := logs / f"{number}.log").exists():
-                left.append(scan_file(path, policy, Failure(host=node, exit_code=code)))
+                left.append(scan_file(path, policy, Failure(host=node, exit_code=own)))
         # Read last, so as not to miss a scancel that came meanwhile.
         left.append(Failure(log=output.read(), exit_code=code, source="job output"))
         # --signal=B:TERM@N prints the same line as scancel. Only the job's state tells them apart.

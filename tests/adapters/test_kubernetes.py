@@ -25,6 +25,7 @@ FREE, COUNTED, STOP = Verdict.RETRY, Verdict.COUNT_AND_RETRY, Verdict.ABORT
 BUG = "Traceback (most recent call last):\n  File \"t.py\", line 3, in main\nKeyError: 'warmup'\n"
 PEER_LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:1"
 PRESSURE = "The node was low on resource: memory. Container main was using 9Gi, request is 1Gi."
+NO_PROGRAM = 'unable to start container process: exec: "pyhton": executable file not found in $PATH'
 NOON = datetime.datetime(2026, 1, 1, 12, tzinfo=datetime.timezone.utc).timestamp()
 
 
@@ -185,7 +186,7 @@ def test_a_bare_word_a_withdrawn_mark_or_a_later_drain_excuses_nothing(status):
         (pod(waiting("CreateContainerConfigError", 'secret "hub" not found')), STOP, "config"),
         (pod(waiting("ErrImagePull", "pull access denied for train")), STOP, "config"),
         (pod(waiting("ImagePullBackOff", 'Back-off pulling image "t:1"')), COUNTED, "unknown"),
-        (pod(ended(128, "StartError", "executable file not found in $PATH")), STOP, "config"),
+        (pod(ended(128, "StartError", NO_PROGRAM)), STOP, "config"),
         (pod(waiting("PodInitializing"), init=ended(1, message=BUG)), STOP, "code"),
         (pod(waiting("PodInitializing"), sidecar=waiting("InvalidImageName")), STOP, "config"),
         (pod(waiting("CrashLoopBackOff"), last=ended(137, "OOMKilled")), COUNTED, "memory"),
@@ -236,7 +237,7 @@ def test_a_job_that_ran_for_hours_gets_its_second_chance():
 
 
 def test_a_container_that_never_started_did_not_run_since_1970():
-    failed = pod(ended(128, "StartError", "executable file not found in $PATH", start=-NOON))
+    failed = pod(ended(128, "StartError", NO_PROGRAM, start=-NOON))
     assert decide(failed).verdict is STOP
 
 
@@ -501,6 +502,7 @@ def test_a_reason_to_wait_never_comes_without_its_message(case, log):
     wait = stuck["status"]["containerStatuses"][0]["state"]["waiting"]
     stated = [(f.reason, f.log) for f in from_kubernetes(stuck, log) if f.reason]
     assert stated == [(wait["reason"], wait["message"])]
+    assert decide(stuck, log).verdict is not STOP
 
 
 def test_a_wrapper_with_its_own_codes_is_recognised(wrapped):
