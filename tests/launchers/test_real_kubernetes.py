@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from kubernetes_cluster import container, control_plane, now, running, wait_for
+from samples import PREEMPTED
 
 from failclass import History, Verdict, classify
 from failclass.adapters import from_kubernetes, job_policy
@@ -21,7 +22,7 @@ EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 BUG = "{}['warmup']"
 PEER_LOST = "raise ConnectionResetError(104, 'Connection reset by peer')"
 BAD_GPU = "raise RuntimeError('CUDA error: uncorrectable ECC error encountered')"
-SPOT = "raise SystemExit('Received spot interruption notice')"
+SPOT = f"raise SystemExit({PREEMPTED!r})"
 KEEP = "example.com/test"
 
 

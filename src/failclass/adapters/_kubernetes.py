@@ -50,6 +50,7 @@ _INDEX_KEYS = (
     "apps.kubernetes.io/pod-index",
 )
 _STATUS_CODES = re.compile(r"--status-codes[= ]\W*(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3})")
+_ANY_STATUS = range(1, 256)  # Whatever --status-codes chose.
 _CLOCK_SLACK = 60  # Between a node and the control plane.
 _RECOVERED_AFTER = 600  # As long as the kubelet waits before it forgets a container's crashes.
 
@@ -311,9 +312,8 @@ class _Pod:
         code, reason = whole(fault, "exitCode"), text(fault, "reason")
         message = text(fault, "message")
         findings, cut_short = _termination.unpack(message), message.startswith('{"failclass"')
-        wrapped = (
-            findings or container.wrapper_gave(code) or (cut_short and code in STATUS.values())
-        )
+        verdicts = _ANY_STATUS if findings else STATUS.values() if cut_short else ()
+        wrapped = code in verdicts or container.wrapper_gave(code)
         invented = (reason, code) == ("ContainerStatusUnknown", 137)  # The kubelet lost track.
         started, ended = moment(fault, "startedAt"), moment(fault, "finishedAt")
         kills = self._kills.get((self.name, container.name), [])
