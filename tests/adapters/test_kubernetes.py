@@ -1,7 +1,8 @@
 """The pod adapter and the imported Job policy.
 
 The fixtures are from a real control plane with no kubelet: their conditions and the Job
-controller's outcomes are real, and their container states were written through the API.
+controller's outcomes are real, and their container states were written through the API. The pods
+that outcomes.json does not list are model-written, from Kueue's and the kubelet's source.
 """
 
 import copy
@@ -24,6 +25,7 @@ FREE, COUNTED, STOP = Verdict.RETRY, Verdict.COUNT_AND_RETRY, Verdict.ABORT
 BUG = "Traceback (most recent call last):\n  File \"t.py\", line 3, in main\nKeyError: 'warmup'\n"
 PEER_LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:1"
 PRESSURE = "The node was low on resource: memory. Container main was using 9Gi, request is 1Gi."
+NO_PROGRAM = 'unable to start container process: exec: "pyhton": executable file not found in $PATH'
 NOON = datetime.datetime(2026, 1, 1, 12, tzinfo=datetime.timezone.utc).timestamp()
 
 
@@ -184,7 +186,7 @@ def test_a_bare_word_a_withdrawn_mark_or_a_later_drain_excuses_nothing(status):
         (pod(waiting("CreateContainerConfigError", 'secret "hub" not found')), STOP, "config"),
         (pod(waiting("ErrImagePull", "pull access denied for train")), STOP, "config"),
         (pod(waiting("ImagePullBackOff", 'Back-off pulling image "t:1"')), COUNTED, "unknown"),
-        (pod(ended(128, "StartError", "executable file not found in $PATH")), STOP, "config"),
+        (pod(ended(128, "StartError", NO_PROGRAM)), STOP, "config"),
         (pod(waiting("PodInitializing"), init=ended(1, message=BUG)), STOP, "code"),
         (pod(waiting("PodInitializing"), sidecar=waiting("InvalidImageName")), STOP, "config"),
         (pod(waiting("CrashLoopBackOff"), last=ended(137, "OOMKilled")), COUNTED, "memory"),
@@ -235,7 +237,7 @@ def test_a_job_that_ran_for_hours_gets_its_second_chance():
 
 
 def test_a_container_that_never_started_did_not_run_since_1970():
-    failed = pod(ended(128, "StartError", "executable file not found in $PATH", start=-NOON))
+    failed = pod(ended(128, "StartError", NO_PROGRAM, start=-NOON))
     assert decide(failed).verdict is STOP
 
 
@@ -464,3 +466,90 @@ def test_a_malformed_job_lists_every_fault():
 def test_what_is_no_job_is_refused(wrong):
     with pytest.raises(TypeError, match="expected a Job"):
         job_policy(wrong)
+
+
+def stopped_by_kueue(reason, message="", when=0):
+    return [{**disrupted(reason, message, when)[0], "type": "TerminationTarget"}]
+
+
+def test_kueues_preemption_is_free_without_limit():
+    evidence = from_kubernetes(record("kueue-preempted.pod"), BUG)
+    assert evidence[0].preempted and life(evidence, 20) == [FREE] * 20
+    mark = stopped_by_kueue("WorkloadEvictedDueToPreempted")
+    assert decide(pod(running(), phase="Running", conditions=mark)).verdict is FREE
+
+
+def test_kueues_other_stops_give_their_reason_and_message():
+    reason, message = "WorkloadEvictedDueToPodsReadyTimeout", "Exceeded the PodsReady timeout a/b"
+    evidence = from_kubernetes(pod(ended(143), conditions=stopped_by_kueue(reason, message)))
+    assert (evidence[0].reason, evidence[0].log, evidence[0].preempted) == (reason, message, False)
+    assert life(evidence, 20)[-1] is STOP
+
+
+def test_kueues_mark_on_a_pod_that_had_long_been_dead_excuses_nothing():
+    mark = stopped_by_kueue("WorkloadEvictedDueToPreempted", "Preempted to accommodate a", 900)
+    assert (
+        decide(pod(ended(1), conditions=mark), "NameError: name 'x' is not defined").verdict is STOP
+    )
+
+
+@pytest.mark.parametrize("log", [None, "step 1\n"])
+@pytest.mark.parametrize(
+    "case", ["containerd-missing-blob", "device-plugin-restarting", "host-ip-unknown"]
+)
+def test_a_reason_to_wait_never_comes_without_its_message(case, log):
+    stuck = record(f"{case}.pod")
+    wait = stuck["status"]["containerStatuses"][0]["state"]["waiting"]
+    stated = [(f.reason, f.log) for f in from_kubernetes(stuck, log) if f.reason]
+    assert stated == [(wait["reason"], wait["message"])]
+    assert decide(stuck, log).verdict is not STOP
+
+
+def test_a_wrapper_with_its_own_codes_is_recognised(wrapped):
+    codes = ["--status-codes", "1,139,75"]
+    end = wrapped("raise SystemExit(5)", *codes)
+    assert end["terminated"]["exitCode"] == 139
+    assert decide(pod(end)).category == "unknown"
+    for command in (
+        ["failclass", "run", *codes, "--"],
+        ["sh", "-c", "failclass run --status-codes='1, 139, 75' -- a"],
+    ):
+        assert decide(pod(ended(139), command=command)).category == "unknown"
+    assert decide(pod(ended(139), command=["failclass", "run", "--", *codes])).category == "crash"
+
+
+def test_yaml_is_refused_with_a_pointer_to_json():
+    result = failclass("classify", "--from", "kubernetes", "-", input="apiVersion: v1\nkind: Pod\n")
+    assert result.returncode == 2 and "-o json" in result.stderr
+
+
+def killing(message, when=-30, name="train-0"):
+    event = {"involvedObject": {"kind": "Pod", "name": name}, "reason": "Killing"}
+    return {**event, "kind": "Event", "message": message, "lastTimestamp": at(when)}
+
+
+@pytest.mark.parametrize(
+    ("event", "category"),
+    [
+        (killing("Container main failed liveness probe, will be restarted"), "hang"),
+        (killing("Container main failed startup probe"), "hang"),
+        (killing("Container main failed liveness probe", when=-500), "unknown"),
+        (killing("Container main failed liveness probe", name="train-1"), "unknown"),
+        (killing("Container proxy failed liveness probe"), "unknown"),
+        (killing("Stopping container main"), "unknown"),
+    ],
+)
+def test_a_probes_kill_of_this_run_is_a_hang(event, category):
+    assert decide({"kind": "List", "items": [pod(ended(137)), event]}).category == category
+
+
+def test_a_probes_kill_is_a_hang_under_the_wrapper_too(wrapped):
+    end = wrapped("import os; os.kill(os.getpid(), 15)")
+    decision = decide([pod(end), killing("Container main failed liveness probe")])
+    assert (decision.verdict, decision.category) == (COUNTED, "hang")
+
+
+def test_last_words_in_a_termination_message_name_their_pod(wrapped):
+    evidence = decide(pod(wrapped("raise SystemExit('the frobnicator gave up')"), rank=2)).evidence
+    assert "frobnicator" in evidence.text
+    assert (evidence.rank, evidence.host, evidence.source) == (2, "node-2", "train-2/main")

@@ -1,7 +1,9 @@
 """`failclass classify`, `check` and `rules`."""
 
+import errno
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -123,3 +125,56 @@ def test_rules_lists_those_in_force(cli, tmp_path):
     out = cli("rules --policy p")[1]
     assert out.split()[:4] == ["mine", "user", "data", "count_and_retry"]
     assert "code.shape" in out and "code.syntax" not in out
+
+
+def test_status_codes_can_be_chosen(cli):
+    statuses = [
+        cli(f"classify {log} --status-codes 202,1,75")[0] for log in ("bug", "reset", "ecc")
+    ]
+    assert statuses == [202, 1, 75]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict", "status"),
+    [
+        ("reset", "count_and_retry", 2),
+        ("reset --status", "count_and_retry", 2),
+        ("bug --status", "abort", 93),
+    ],
+)
+def test_a_history_that_cannot_be_written_does_not_cost_the_verdict(
+    cli, monkeypatch, arguments, verdict, status
+):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    code, out, err = cli(f"classify {arguments} --history h")
+    assert (code, out.split()[0]) == (status, verdict)
+    assert err.startswith("failclass: h: No space left")
+
+
+def test_a_repeated_policy_keeps_the_last_and_warns(cli, tmp_path):
+    (tmp_path / "company").write_text("max_failures = 0")
+    (tmp_path / "team").write_text("backoff = 1")
+    status, _, err = cli("classify reset --status --policy company --policy team")
+    assert status == 210
+    assert "company is not" in err and "`extends` in team" in err
+    assert cli("classify reset --status --policy company")[::2] == (93, "")
+
+
+def test_the_launchers_own_kills(cli, tmp_path):
+    (tmp_path / "victim").write_text(traceback("torch.OutOfMemoryError: CUDA out of memory."))
+    assert cli("classify bug victim --status")[0] == 210
+    assert cli("classify bug --peer-log victim --status")[0] == 93
+    out = cli("classify --exit-code SIGKILL --stopped-for hang")[1]
+    assert out.startswith("count_and_retry (hang)")
+
+
+def test_more_memory_is_not_the_same_failure(cli):
+    def ladder(history, sizes):
+        command = f"classify --reason OOMKilled --status --history {history} --setup"
+        return [cli(f"{command} {size}")[0] for size in sizes]
+
+    assert ladder("same", (8, 8, 8)) == [210, 210, 93]
+    assert ladder("more", (8, 16, 32)) == [210, 210, 210]

@@ -13,11 +13,12 @@ from pathlib import Path
 
 import attrs
 
+from .. import adapters
 from .._classify import classify
 from .._failure import Failure
 from .._policy import Policy
 from .._text import clean
-from .._values import STATUS, Findings
+from .._values import STATUS, Findings, Verdict
 from ..files import read_history, scan_stream, write_history
 
 _PROGRESS_AFTER = 1.0
@@ -31,15 +32,17 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
         preempted=options.preempted,
         reason=options.reason,
         host=options.host,
+        stopped_for=options.stopped_for,
     )
     records = options.inputs if options.kind else []
     logs = options.log + ([] if options.kind else options.inputs)
     if options.kind and not records:
         raise ValueError(f"--from {options.kind} needs a file to read, or - for standard input")
-    left = [item for path in records for item in _read_record(options.kind, path, policy)]
+    left = [item for path in records for item in _read_record(options, path, policy)]
     if records and not left:
         left = [Failure(warnings=["the record shows no failure"])]
     left += [_scan(path, policy, facts) for path in logs] or [facts]
+    left += [_scan(path, policy, Failure(stopped_for="peer")) for path in options.peer_log]
     decision = classify(
         left,
         policy,
@@ -48,16 +51,26 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
         progress=options.progress,
         runtime=options.runtime,
         spare_hosts=options.spare_hosts,
+        setup=options.setup,
     )
-    if options.history:
-        write_history(options.history, decision.history)
+    unsaved = None
+    try:
+        if options.history:
+            write_history(options.history, decision.history)
+    except OSError as error:
+        unsaved = f"{options.history}: {error.strerror}; this attempt is not in the history"
     if options.json:
         print(json.dumps(decision.to_dict(), indent=2))
     else:
         print(decision.explain() if options.explain else decision)
         if decision.history.attempts > 1:
             print(f"\n{decision.history}")
-    return STATUS[decision.verdict] if options.status else 0
+    codes = options.status_codes or (STATUS if options.status else {})
+    if unsaved:
+        print(f"failclass: {clean(unsaved, 1000)}", file=sys.stderr)
+        if not codes or decision.verdict is not Verdict.ABORT:
+            return 2  # A script that restarted on this verdict would never spend its budget.
+    return codes.get(decision.verdict, 0)
 
 
 def _scan(path: str, policy: Policy, facts: Failure) -> Findings:
@@ -94,22 +107,23 @@ def _progress_line(name: str) -> Iterator[Callable[[int], None] | None]:
 RECORDS = ("torchrun", "kubernetes", "slurm", "json")
 
 
-def _read_record(kind: str, path: str, policy: Policy) -> Sequence[Failure | Findings]:
-    from .. import adapters
-
+def _read_record(
+    options: argparse.Namespace, path: str, policy: Policy
+) -> Sequence[Failure | Findings]:
+    kind = options.kind
     try:
         if kind == "torchrun" and path != "-":
             os.stat(path)  # A mistyped path is an error here, though the adapter only warns.
             return adapters.from_torch(Path(path), policy)
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         if kind == "slurm":
-            return adapters.from_slurm(data)
+            return adapters.from_slurm(data, failed=bool(options.log))
+        if kind == "kubernetes":
+            return adapters.from_kubernetes(data)
         record = json.loads(data)
         if kind == "json":
             return [_value(item) for item in (record if isinstance(record, list) else [record])]
-        return (
-            adapters.from_torch(record) if kind == "torchrun" else adapters.from_kubernetes(record)
-        )
+        return adapters.from_torch(record)
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"{path}: not a {kind} record: {error}") from None
 
