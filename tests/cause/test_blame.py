@@ -34,7 +34,7 @@ def test_tiers_times_and_disagreement(workers, expected):
 def test_the_explanation_names_the_culprit_its_followers_and_the_losers():
     workers = [worker(RESET, rank=rank) for rank in range(4)]
     decision = classify([*workers, worker(BUG, rank=4, host="gpu-2", source="4.log")])
-    for part in (BUG, "rank 4, host gpu-2, 4.log, line 7", "4 other ranks merely followed"):
+    for part in (BUG, "rank 4, host gpu-2, 4.log, line 7", "4 other ranks only followed"):
         assert part in str(decision)
     assert (
         "network.peer-lost lost: it is what a process prints when another one has died"

@@ -33,6 +33,7 @@ class Ending(NamedTuple):
     """What is known of how the process ended."""
 
     killed: bool  # Its exit code shows a signal from outside, or a time limit.
+    terminated: bool  # That signal was SIGTERM.
     crashed: bool
     interrupted: bool  # Its exit code, if it has one, fits a Ctrl-C.
     stopped_for: str | None
@@ -124,7 +125,9 @@ def _not_last_word(
     attempts = timeline.attempts
     reported = attempts.error_exit_at is not None  # The launcher saw a worker exit by itself.
     died_at_once = hit.handling is Handling.UNCAUGHT and hit.point.output_after <= AT_ONCE
-    if not reported and (ending.killed or (ending.crashed and not died_at_once)):
+    # A launcher may stop a rank that is slow to exit, and a process may crash as it exits.
+    fits = died_at_once and (ending.crashed or (ending.terminated and hit.rank is not None))
+    if (ending.killed or ending.crashed) and not (reported or fits):
         return "the process was killed after it, so it may have survived the error"
     work = None if hit.handling is Handling.UNCAUGHT else ending.last_work()
     if work and work.position > hit.row and all(map(operator.eq, work.stream, hit.point.stream)):

@@ -33,17 +33,22 @@ def _read(name: str) -> str:
     return data.decode().replace("\r\n", "\n")
 
 
+# Read at import: the first verdict may be needed just when no more files can be opened.
+_INDEX = toml.loads(_index_text := _read("index"))
+_TEXTS = {topic: _read(topic) for topic in _INDEX["topics"]}
+
+
 @functools.cache
 def catalog() -> Catalog:
-    texts = {"index": _read("index")}
-    index = toml.loads(texts["index"])
-    topics = {}
-    for topic in index["topics"]:
-        texts[topic] = _read(topic)
-        topics[topic] = tuple(map(ShippedRule.from_table, toml.loads(texts[topic])["rule"]))
+    topics = {
+        topic: tuple(map(ShippedRule.from_table, toml.loads(text)["rule"]))
+        for topic, text in _TEXTS.items()
+    }
     bases: dict[str, list[str]] = {}
-    for base, names in index["subclasses"].items():
+    for base, names in _INDEX["subclasses"].items():
         for name in names:
             bases.setdefault(name, []).append(base)
     rules = tuple(rule for rules in topics.values() for rule in rules)
-    return Catalog(topics, rules, bases, zlib.crc32("".join(texts.values()).encode()))
+    return Catalog(
+        topics, rules, bases, zlib.crc32("".join([_index_text, *_TEXTS.values()]).encode())
+    )

@@ -115,9 +115,19 @@ def _must_match(
         if whole.category is not Category.UNKNOWN:
             text = f"does not keep {whole.rule} from {show(example)}"
             yield Problem(rule.id, text, _how_to_win(rule, whole.rule, policy))
-    elif rule.role is not Role.CHANCE and whole.rule != rule.id:
+    elif (
+        rule.role is not Role.CHANCE
+        and whole.rule != rule.id
+        and not (subject and _agrees(rule, whole, policy))
+    ):
         text = f"is shadowed by {whole.rule} on {show(example)}"
         yield Problem(rule.id, text, _how_to_win(rule, whole.rule, policy))
+
+
+def _agrees(rule: Rule, decision: Decision, policy: Policy) -> bool:
+    """A real message often fits two shipped rules. That is no fault, if they give one verdict."""
+    own, winner = (book_of(policy).by_id.get(name or "") for name in (rule.id, decision.rule))
+    return bool(own and winner and own.shipped and own.verdict is winner.verdict)
 
 
 def _with(rule: Rule, **changes: Any) -> Rule:

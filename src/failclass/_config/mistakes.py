@@ -86,7 +86,7 @@ def _restarted_cancels(policy: Policy) -> Iterator[str]:
                 failure = attrs.evolve(failure, exit_code=code)
             got = classify(failure, policy)
             restarted = got.rule in own and got.verdict is not Verdict.ABORT
-            if restarted and classify(failure).verdict is Verdict.ABORT:
+            if restarted and classify(failure).category is Category.CANCELLED:
                 overruled.setdefault(str(got.rule), {}).setdefault(cancel.id, show(failure))
     for name, shown in overruled.items():
         yield (

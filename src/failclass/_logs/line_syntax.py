@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .._text import lazy
 from .launchers import ANNOUNCE_A_DEATH
+from .quoting import is_quoted
 
 
 class Kind(enum.Enum):
@@ -166,7 +167,8 @@ def _syntax(form: bytes) -> Syntax:
         body, group = token.end(), token.lastgroup
         if group is None or (group == "word" and not _names_a_process(token[group])):
             continue
-        own = own if group == "word" else body
+        if group != "word" and (own == token.start() or not is_quoted(text, own, token.start())):
+            own = body
         spans.setdefault(group, span := slice(*token.span(group)))
         if group not in ("time", "level"):
             tags.append(span)
@@ -214,7 +216,9 @@ def _late_level(text: str, lowered: str, own: int) -> re.Match[str] | None:
     if not any(map(lowered.__contains__, _LEVEL_CUES)):
         return None
     found = _LATE_LEVEL().search(text, own, own + 160)
-    return found if found and not _SENTENCE().search(text, own, found.start()) else None
+    if not found or _SENTENCE().search(text, own, found.start()):
+        return None
+    return None if found.start() > own and is_quoted(text, own, found.start()) else found
 
 
 def _kind(text: str, body: int) -> tuple[Kind, slice | None]:

@@ -16,16 +16,22 @@ DATA_LABELS = (
 )
 _LABEL = rf"(?<![\w./-])(?:\w{{1,20}}_)?(?:{DATA_LABELS})s?(?:_\w{{1,20}})?"
 _QUOTES_THE_REST = lazy(
-    r"(?i)^ ?(?:\++ (?!Exception Group)|[>$] )|::test|\btest_\w{1,99}[\[ ]|\bcommit [\da-f]{6}"
+    r"(?i)^ ?(?:\++ (?!Exception Group)|[>$] )"
+    r"|^\S{0,200}::test|\btest_\w{1,99}[\[ ]|\bcommit [\da-f]{6}"
     rf"|{_LABEL}[ \d#/\[\]()\"']{{0,12}}(?::(?![\w:])|=|>)|\[{_LABEL}[ \d]{{0,9}}\]"
     r"|\bNamespace\("
 )
 _ONLY_A_LABEL = lazy(
     r"(?i)(?:observation|response|completion|sample|prompt|feedback)[ \d#]{0,9}:\s*"
 )
-_REPORTS = lazy(r"(?i)error|exception|fatal|fail|\bdied\b|raised|caused|crash|panic|abort")
-_KEY = lazy(
-    r"([A-Za-z_][\w.-]{0,60})(?:[\"'] ?:| ?=| \.{3,})[ .]{0,80}(\[?)|^ +([a-z_][\w-]{0,60}): "
+_REPORTS = lazy(
+    r"(?i)error|exception|fatal|fail|\bdied\b|raised|caused|crash|panic|abort|: line \d"
+)
+_NAME = r"(?P<name>[A-Za-z_][\w.-]{0,60})"
+# In `a = b c`, `a .... b c` or indented `a: b c`, the rest of the line is the value.
+_SETTING = lazy(rf"(?: {{0,40}}(?=[a-z_])(?=\S+ (?:=|\.{{3}}))| {{1,40}}(?=[a-z_][\w-]*: )){_NAME}")
+_FIELD = lazy(
+    rf"""(?:(?:^|[{{,])\s*["']|(?<![\w.-])(?=[\w.-]+=)){_NAME}(?:["'] ?: ?|=)(?P<list>\[?)"""
 )
 _REPORT_KEY = lazy(
     r"(?i)(?:err(?:or)?|exception|exc_info|traceback|trace|reason|message|msg|status|state|cause"
@@ -40,23 +46,22 @@ def is_quoted(text: str, own: int, start: int, bare_quotes: bool = True) -> bool
 
     Without `bare_quotes`, quotation marks with no label or key before them prove nothing.
     """
-    if start <= own:
-        return False
-    text, start = text[own:], start - own
-    lead = text[: min(start, _REACH)]
-    report = _REPORTS().search(lead)
-    if (opener := _QUOTES_THE_REST().search(lead)) and (
-        not report or opener.start() < report.end()
-    ):
+    text, start = text[own:], max(start - own, 0)
+    report = _REPORTS().search(text, 0, min(start, _REACH))
+    opener = _QUOTES_THE_REST().search(text, 0, min(start, _REACH) + 64)
+    if opener and opener.start() <= start and not (report and report.end() <= opener.start()):
         return True
+    if start and (setting := _SETTING().match(text)):
+        return not _REPORT_KEY().search(setting["name"])
     quote = next((q for q in _OPEN_QUOTE().finditer(text, 0, start) if q[1]), None)
-    keys = [
-        k for k in _KEY().finditer(text, max(start - _REACH, 0), start + 64) if k.start() <= start
+    nearby = _FIELD().finditer(text, max(start - _REACH, 0), start + 64)
+    fields = [
+        field
+        for field in nearby
+        if (field.start() <= quote.start() if quote else field.start() <= start <= field.end())
     ]
-    # A key reaches to the end of its quoted value, or of the line if it is the line's first word.
-    keys = [k for k in keys if quote or k.end() >= start or not text[: k.start()].strip()]
-    if keys and not (report and report.end() <= keys[0].start()):
-        return bool(keys[-1][2]) or not _REPORT_KEY().search(keys[-1][1] or keys[-1][3])
+    if fields and not (report and report.end() <= fields[0].start()):
+        return bool(fields[-1]["list"]) or not _REPORT_KEY().search(fields[-1]["name"])
     return bare_quotes and quote is not None and not (report and report.start() < quote.start())
 
 

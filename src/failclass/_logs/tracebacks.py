@@ -350,10 +350,10 @@ def _begins_in_a_quote(line: Line) -> bool:
     syntax = line.syntax
     if syntax.kind is Kind.START:
         return is_quoted(line.text, syntax.own, line.text.find("Traceback"), bare_quotes=False)
-    named = syntax.name and syntax.kind is not Kind.FRAME and syntax.kind is not Kind.TERMINATE
-    return is_quoted(
-        line.text, syntax.own, syntax.name.start if syntax.name and named else syntax.body
-    )
+    start = syntax.name.start if syntax.name else syntax.body
+    if syntax.kind is Kind.FRAME or syntax.kind is Kind.TERMINATE:  # Their names stand in quotes.
+        return is_quoted(line.text, syntax.own, start, bare_quotes=False)
+    return is_quoted(line.text, syntax.own, start)
 
 
 def _undoubled(name: str) -> str:

@@ -23,7 +23,7 @@ from .rulebook import Entry, Rulebook, Tier
 
 _MAX_FINDINGS = 6
 _MAX_HOSTS = 64
-_SIGINT, _SIGABRT = 130, 134
+_SIGINT, _SIGABRT, _SIGTERM = 130, 134, 143
 _TIMED_OUT = 124  # By coreutils' `timeout`.
 _CRASHES = (132, 135, 136, 139)
 _SIGNALS = range(129, 160)
@@ -82,6 +82,7 @@ def _ending(facts: Facts, last_work: Callable[[], Line | None]) -> Ending:
     by_itself = code in (_SIGINT, _SIGABRT, *_CRASHES)
     return Ending(
         killed=code == _TIMED_OUT or (code is not None and code in _SIGNALS and not by_itself),
+        terminated=code == _SIGTERM,
         crashed=code in _CRASHES,
         interrupted=code in (None, _SIGINT),
         stopped_for=facts.stopped_for,

@@ -38,11 +38,11 @@ Part = str | Group | Repeat
 """A string is plain text, or, if it starts with a `SPECIAL` character, one piece of syntax."""
 
 
-def parse(source: str) -> list[list[Part]]:
+def parse(regex: str) -> list[list[Part]]:
     """Give the parts of each alternative, without comments and the common flags."""
-    tokens = _TOKEN.findall(source)
-    if _VERBOSE.search(source) and any(map(_VERBOSE.match, tokens)):
-        tokens = _TOKEN.findall(re.sub(rf"(\\.|{_SET}|\(\?#[^)]*\))|\s+|#.*", r"\1", source))
+    tokens = _TOKEN.findall(regex)
+    if _VERBOSE.search(regex) and any(map(_VERBOSE.match, tokens)):
+        tokens = _TOKEN.findall(re.sub(rf"(\\.|{_SET}|\(\?#[^)]*\))|\s+|#.*", r"\1", regex))
     parts: list[Part] = []
     open_groups = [[parts]]
     for token in tokens:

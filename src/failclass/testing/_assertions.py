@@ -16,6 +16,7 @@ from .._matching.scanner import checked_policy
 from .._policy import WAIVABLE_LAWS, Policy
 from .._schema import PolicyError, many, one_of
 from .._values import Verdict
+from ._bystander import bystander
 from ._engine_laws import grounded, order_free, portable, repeatable, total
 from ._noise import each_noise, noises
 from ._policy_laws import bounded, careful, changed_by_noise, fair, noise_proof
@@ -28,6 +29,7 @@ _LAWS: dict[str, tuple[Callable[[Policy], Trial], str]] = {
     "order_free": (order_free, "order, chunks and polls change nothing"),
     "grounded": (grounded, "evidence is in the input, and an idle rule changes nothing"),
     "portable": (portable, "every value survives JSON"),
+    "bystander": (bystander, "text that a job prints and outlives makes no verdict stronger"),
     "noise_proof": (noise_proof, "noise and peers' symptoms don't change a cause's verdict"),
     "fair": (fair, "a stated preemption is never counted and never aborts"),
     "bounded": (bounded, "a job that never runs well is stopped"),

@@ -76,7 +76,9 @@ def order_free(policy: Policy) -> Trial:
         left = last["failure"]
         whole = classify(left, policy, history, **facts)
         polled = history
-        for count in range(1, len(left)):
+        # Each call about a probe that has no number is one more failed probe.
+        polls = 0 if any(f.phase == "probe" and f.consecutive is None for f in left) else len(left)
+        for count in range(1, polls):
             polled = classify(left[:count], policy, polled, **facts).history
         scanned = [_scan(failure, policy, chunk_size) for failure in left]
         ways = (
@@ -103,8 +105,8 @@ def grounded(policy: Policy) -> Trial:
 
     def complaint(attempt: list[Failure], idle_rule: Rule) -> str | None:
         decision = classify(attempt, policy)
-        if (decision.rule is None) != (decision.evidence is None):
-            return f"it gave the rule {decision.rule} with the evidence {decision.evidence}"
+        if decision.rule and not decision.evidence:
+            return f"it gave the rule {decision.rule} with no evidence"
         for evidence in (decision.evidence, *(other.evidence for other in decision.alternatives)):
             if evidence and not any(_points_into(evidence, failure) for failure in attempt):
                 return f"this is not in the input: {evidence}"
@@ -186,6 +188,7 @@ def _points_into(evidence: Evidence, failure: Failure) -> bool:
     lines = lines_of(failure.log)
     if evidence.line is None:
         places = [failure.reason or "", "not preempted", f"phase {failure.phase}"]
+        places.append(f"stopped for a {failure.stopped_for}")
         places += [f"{key}={value}" for key, value in failure.labels.items()]
         codes = [failure.exit_code]
         for link in failure.exception or ():

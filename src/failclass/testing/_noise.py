@@ -11,6 +11,7 @@ from typing import Any
 import attrs
 from hypothesis import strategies as st
 
+from .._classify import classify
 from .._config.catalog import catalog
 from .._failure import Failure
 from .._logs.decoding import RowDecoder
@@ -117,7 +118,10 @@ def _sets_the_scene(log: str | bytes) -> bool:
 
 @functools.cache
 def symptoms() -> list[Failure]:
-    return [failure for failure in examples(shipped(Role.SYMPTOM)) if failure.phase == "run"]
+    """Give one example of each rule for what a peer prints."""
+    rules = shipped(Role.SYMPTOM, Role.WRAPPER)
+    own = [[f for f in examples([rule]) if classify(f).rule == rule.id][:1] for rule in rules]
+    return [f for failures in own for f in failures if f.phase == "run" and not f.stopped_for]
 
 
 def each_noise() -> Iterator[Noise]:

@@ -87,7 +87,7 @@ def changed_by_noise(failure: Failure, noise: Noise, policy: Policy) -> str | No
 def _tier_of_cause(failure: Failure, decision: Decision, policy: Policy) -> Tier:
     """Doubtful findings, and probes that ended nothing, are no more a cause than a symptom is."""
     found = Scanner(policy).finish(failure).found
-    sure = any(f.rule == decision.rule and not f.doubt and not f.survived for f in found)
+    sure = any(f.rule == decision.rule and not (f.doubt or f.unproved or f.survived) for f in found)
     if not (decision.rule and sure and decision.teardown):
         return Tier.SYMPTOM
     return book_of(policy).by_id[decision.rule].tier

@@ -40,7 +40,7 @@ def shipped(*roles: Role) -> list[Rule]:
 
 
 def recoverable_rules() -> list[Rule]:
-    rules = shipped(Role.STATED, Role.CAUSE, Role.FALLBACK, Role.SYMPTOM)
+    rules = shipped(Role.STATED, Role.CAUSE, Role.FALLBACK, Role.SYMPTOM, Role.WRAPPER)
     return [rule for rule in rules if usual_verdict(rule) is not Verdict.ABORT]
 
 

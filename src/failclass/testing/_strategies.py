@@ -62,6 +62,7 @@ _CONTEXT: dict[str, st.SearchStrategy[Any]] = {
     "started": st.sampled_from([0, 100]),
     "ended": st.sampled_from([100, 101, 110, 4000]) | st.floats(),
     "phase": st.sampled_from(PHASES),
+    "stopped_for": st.sampled_from(["peer", "hang"]),
     "consecutive": st.integers(0, 5),
     "reason": st.sampled_from(["Error", "FAILED"]) | _JUNK,
     "labels": st.dictionaries(_JUNK, _JUNK, max_size=2),
