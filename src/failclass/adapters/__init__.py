@@ -5,6 +5,7 @@ from ._kubernetes import from_kubernetes
 from ._process import from_process
 from ._ray import from_ray
 from ._slurm import from_slurm
+from ._submitit import from_submitit
 from ._torch import from_dlrover, from_torch
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "from_process",
     "from_ray",
     "from_slurm",
+    "from_submitit",
     "from_torch",
     "job_policy",
     "kubeflow_policy",
