@@ -1,0 +1,13 @@
+from celery import Celery
+from celery_retry import by_cause
+from scripted_job import POLICY, work
+
+PORT = 6379
+REDIS = f"redis://127.0.0.1:{PORT}"
+app = Celery(broker=REDIS, backend=REDIS)
+
+
+@app.task(bind=True, max_retries=0)
+def train(self, folder):
+    with by_cause(self, POLICY):
+        return work(folder)

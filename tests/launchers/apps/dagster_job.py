@@ -1,0 +1,14 @@
+from dagster import RetryPolicy, job, op
+from dagster_retry import by_cause
+from scripted_job import POLICY, work
+
+
+@op(config_schema=str, retry_policy=RetryPolicy(max_retries=1))
+def train(context):
+    with by_cause(context, context.op_config, POLICY):
+        return work(context.op_config)
+
+
+@job
+def pipeline():
+    train()
