@@ -10,7 +10,17 @@ from lab.cases import label, load, passing, recorded_rounds
 from lab.report import PATIENCE, always_restart, life, report, score, with_blacklist, with_failclass
 
 # Passing faults that are aborted, and permanent failures that are free. Give each its reason.
-KNOWN_MISSES = set()
+KNOWN_MISSES = {
+    # The log shows a plain bug, and no sign that the data was unfinished or an error page.
+    "numpy-reshape-of-short-file",
+    "pandas-maintenance-page",
+    "pydantic-error-reply",
+    "sklearn-labels-short",
+    "yaml-empty-config",
+    # The program's own text was still being written.
+    "module-being-synced",
+    "ranks-import-generated-module",
+}
 
 each_round = pytest.mark.parametrize("number", recorded_rounds(), ids="round{}".format)
 

@@ -29,6 +29,7 @@ KINDS = {
     "preemption": Kind("preemption", {"preempted": True}, free="preemption"),
     "eviction": Kind("preemption", {"reason": "Evicted"}, free="other"),
     "lost node": Kind("hardware", {"reason": "NODE_FAIL"}, free="other"),
+    "bad gpu": Kind("hardware", {"log": "GPU is lost"}, free="other"),
     "time limit": Kind("time_limit", {"reason": "TIMEOUT"}),
     "out of memory": Kind("memory", {"log": "MemoryError: Unable to allocate {} GiB"}),
     "segfault": Kind("crash", {"exit_code": -11}),
@@ -39,6 +40,7 @@ KINDS = {
     "bad restore": Kind("memory", {"log": "CUDA out of memory", "phase": "restore"}, "restore"),
     "failed probe": Kind("hang", {"phase": "probe", "consecutive": 9}),
 }
+HOST_BOUND = ("lost node", "bad gpu")
 
 
 class Past(NamedTuple):
@@ -48,6 +50,8 @@ class Past(NamedTuple):
     ran_well: bool
     verdict: str | None = None
     forgiven: bool = False
+    host: str | None = None
+    allowance: str | None = None
 
 
 def since_last(past, flag):
@@ -60,27 +64,43 @@ def spent(past):
     return sum(attempt.verdict == COUNTED for attempt in since_last(past, "advanced"))
 
 
-def judge(limits, past, name, progress, runtime):
+def judge(limits, past, name, host, progress, runtime, spare_hosts):
     """Give the next attempt's record, verdict included."""
     kind = KINDS[name]
     best = max((attempt.progress or 0 for attempt in past), default=0)
     advanced = progress is not None and progress > best
-    now = Past(name, progress, advanced, advanced if progress is not None else runtime >= HOUR)
+    ran_well = advanced if progress is not None else runtime >= HOUR
+    now = Past(name, progress, advanced, ran_well, host=host if name in HOST_BOUND else None)
     streak = since_last([*past, now], "ran_well")
 
-    allowance = (FREE_RETRIES | limits["free_retries"]).get(kind.free, 0)
+    chosen = limits["verdicts"].get(kind.category)
+    free = {FREE: kind.free if kind.free == "preemption" else "other", ABORT: None}.get(
+        chosen, kind.free if not chosen or kind.free == "restore" else None
+    )
+    allowance = (FREE_RETRIES | limits["free_retries"]).get(free, 0)
     if limits["count_preemption"] and kind.category == "preemption":
         allowance = 0
-    used = sum(a.verdict == FREE and KINDS[a.kind].free == kind.free for a in streak)
+    used = sum(a.verdict == FREE and a.allowance == free for a in streak)
     now = now._replace(verdict=FREE if allowance is None or used < allowance else COUNTED)
+    now = now._replace(verdict=ABORT if chosen == ABORT else now.verdict, allowance=free)
 
-    repeats = (ABORT_AFTER | limits["abort_after"]).get(kind.category)
+    replaced = False
+    if now.host and spare_hosts is not None:
+        if not spare_hosts:
+            return now._replace(verdict=ABORT)
+        replaced = now.verdict == ABORT and all(attempt.host != now.host for attempt in past)
+        now = now._replace(verdict=COUNTED if replaced else now.verdict)
+
+    suspected_bug = kind.category == "code" and not chosen
+    as_category = "unknown" if kind.category == "code" and chosen else kind.category
+    repeats = (ABORT_AFTER | limits["abort_after"]).get(as_category)
     sightings = sum(a.kind == name and a.verdict != FREE for a in streak)
-    if now.verdict == COUNTED and kind.fingerprinted and repeats and sightings >= repeats:
+    repeated = kind.fingerprinted and repeats and sightings >= repeats
+    if now.verdict == COUNTED and repeated and not replaced:
         # A second chance is remembered until the job runs well and fails in some other way.
         recent = [attempt for attempt in past if attempt.ran_well][-1:]
         had_its_chance = any(a.kind == name and a.forgiven for a in recent)
-        if kind.category == "code" and now.ran_well and limits["second_chance"]:
+        if suspected_bug and now.ran_well and limits["second_chance"]:
             now = now._replace(verdict=ABORT if had_its_chance else COUNTED, forgiven=True)
         else:
             now = now._replace(verdict=ABORT)
@@ -104,6 +124,9 @@ LIMITS = st.fixed_dictionaries(
             st.sampled_from(["code", "memory", "hardware", "time_limit"]),
             st.none() | st.integers(1, 3),
         ),
+        "verdicts": st.dictionaries(
+            st.sampled_from(["code", "hardware", "crash"]), st.sampled_from([FREE, COUNTED, ABORT])
+        ),
         "backoff": st.sampled_from([1, 5]),
         "max_backoff": st.sampled_from([20, 300]),
     }
@@ -120,13 +143,18 @@ class JobLife(RuleBasedStateMachine):
         which=st.integers(0, 3),
         gain=st.sampled_from([None, None, 0, 10, -5]),
         runtime=st.sampled_from([60, HOUR - 1, HOUR]),
+        spares=st.sampled_from([None, None, 0, 1, 1]),
         times=st.sampled_from([1, 1, 2, 12]),
     )
-    def fail(self, which, gain, runtime, times):
+    def fail(self, which, gain, runtime, spares, times):
         for _ in range(times):
             self.saved = max(self.saved + (gain or 0), 0)
             self.ids += 1
-            self.facts = {"progress": None if gain is None else self.saved, "runtime": runtime}
+            self.facts = {
+                "progress": None if gain is None else self.saved,
+                "runtime": runtime,
+                "spare_hosts": spares,
+            }
             self.decide(self.kinds[which % len(self.kinds)])
 
     @precondition(lambda self: self.past)
@@ -148,21 +176,25 @@ class JobLife(RuleBasedStateMachine):
         self.history = History.from_dict(json.loads(json.dumps(self.history.to_dict())))
 
     def decide(self, name):
-        fields = KINDS[name].fields | {"rank": self.ids}
+        fields = KINDS[name].fields | {"rank": self.ids, "host": f"gpu-{self.ids % 3}"}
         if "log" in fields:
             fields["log"] = fields["log"].format(self.ids)
         decision = classify(
             Failure(**fields), self.policy, self.history, attempt=self.ids, **self.facts
         )
-        self.past.append(judge(self.limits, self.past, name, **self.facts))
+        self.past.append(judge(self.limits, self.past, name, fields["host"], **self.facts))
         self.history = decision.history
         assert (decision.category, decision.teardown) == (KINDS[name].category, True)
         assert decision.verdict == self.past[-1].verdict, str(decision)
         assert decision.history.attempts == len(self.past)
+        assert set(decision.exclude_hosts) == {a.host for a in self.past if a.host}
         if decision.verdict == ABORT:
             self.past, self.history = [], None  # Someone submits the job anew.
             return
         assert decision.history.failures == spent(self.past)
+        budget, most = self.limits["max_failures"], self.limits["max_attempts"]
+        if budget not in (None, -1) and not most:
+            assert decision.failures_left == budget - spent(self.past)
         streak = [attempt.kind for attempt in since_last(self.past, "ran_well")]
         backoff = min(self.limits["backoff"] * 2 ** (len(streak) - 1), self.limits["max_backoff"])
         first_preemption = name == "preemption" and streak.count(name) == 1

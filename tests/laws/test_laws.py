@@ -1,5 +1,6 @@
 """The laws hold on the shipped policy, and the public tools that test them do their job."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -13,13 +14,16 @@ from failclass import Failure, Policy, Rule, Verdict, classify
 from failclass._config.catalog import catalog
 from failclass._policy import WAIVABLE_LAWS
 from failclass.testing import assert_verdict, attempts, check_policy, failures, lives, policies
+from failclass.testing._bystander import ENDINGS, FORMS, bystander, strong_words
 from failclass.testing._engine_laws import grounded, order_free, portable, repeatable, total
 from failclass.testing._noise import Noise, symptoms
 from failclass.testing._policy_laws import changed_by_noise
 from failclass.testing._regex_samples import texts_matching
 from failclass.testing._samples import described, examples
 
-ENGINE_LAWS = {law.__name__: law for law in (total, repeatable, order_free, grounded, portable)}
+ENGINE_LAWS = {
+    law.__name__: law for law in (total, repeatable, order_free, grounded, portable, bystander)
+}
 SCALE = int(os.environ.get("FAILCLASS_EXAMPLES_SCALE", 1))
 SEEDED = settings(
     derandomize=True,
@@ -69,6 +73,18 @@ def python(code, *, cwd=None, stdin=None, **environment):
 @pytest.mark.parametrize("law", [*ENGINE_LAWS, *WAIVABLE_LAWS])
 def test_the_shipped_policy_keeps(law):
     check_policy(Policy(), laws=law, examples=30 * SCALE)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_no_example_of_the_catalog_decides_from_the_side(form):
+    complaint = bystander(Policy()).complaint
+    cases = zip(strong_words(Policy()), itertools.cycle(ENDINGS))
+    assert [text for text, ending in cases if complaint(text, form, ending)] == []
+
+
+def test_a_category_that_the_policy_turns_to_abort_keeps_the_bystander_law():
+    aborts = dict.fromkeys(["memory", "storage", "hardware", "numerics"], "abort")
+    check_policy(Policy(verdicts=aborts), laws="bystander")
 
 
 def test_the_order_of_failures_does_not_decide_whether_a_restore_is_free():

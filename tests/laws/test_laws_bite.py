@@ -6,8 +6,9 @@ import attrs
 import pytest
 
 from failclass import History, Policy, Rule, Scanner, _classify, _limits
-from failclass._logs import decoding
-from failclass._matching import process_scan
+from failclass._logs import decoding, timeline
+from failclass._matching import matcher, process_scan
+from failclass._policy import book_of
 from failclass.testing import check_policy
 
 TOO_WIDE = [
@@ -142,6 +143,18 @@ def reads_no_live_exception(monkeypatch):
     monkeypatch.setattr(process_scan.ProcessScan, "read_exception", lambda source, links: None)
 
 
+def believes_quotes(monkeypatch):
+    monkeypatch.setattr(matcher, "is_quoted", lambda *_: False)
+
+
+def sees_no_steps(monkeypatch):
+    monkeypatch.setattr(timeline.Timeline, "steps_since", lambda *_: 0)
+
+
+def sees_no_output(monkeypatch):
+    monkeypatch.setattr(timeline.Timeline, "output_since", lambda *_, **__: 0)
+
+
 def caps_preemptions(monkeypatch):
     wrap(monkeypatch, _limits._Ledger, "_take_free", lambda real, ledger, _: real(ledger, "other"))
 
@@ -167,12 +180,16 @@ def sees_each_failure_thrice(monkeypatch):
         ("portable", saves_no_sightings, "sightings"),
         ("noise_proof", gives_up_on_colours, "colour="),
         ("noise_proof", reads_no_live_exception, "printed as"),
+        ("bystander", believes_quotes, "the ending alone gives"),
+        ("bystander", sees_no_steps, "then steps"),
+        ("bystander", sees_no_output, "then other output"),
         ("fair", caps_preemptions, "preemption 11"),
         ("bounded", never_runs_out_of_free_retries, "the restart is free"),
         ("careful", sees_each_failure_thrice, "ended 3 attempts"),
     ],
 )
 def test_a_broken_engine_fails(law, damage, sign, monkeypatch):
+    monkeypatch.setattr(book_of(Policy()), "remembered", {})  # Or the damage outlives the test.
     damage(monkeypatch)
     assert sign in complaint(Policy(), law, examples=500)
 

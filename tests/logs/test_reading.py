@@ -208,8 +208,8 @@ def test_a_kill_after_a_caught_error_is_no_abort():
 
 
 @pytest.mark.parametrize("pod", ["", "[pod/train-0/main] "])
-def test_another_ranks_progress_proves_nothing(pod):
-    log = prefixed(f"{pod}[rank1]: ", traceback(BUG)) + prefixed(f"{pod}[rank0]: ", steps(500))
+def test_a_few_steps_of_another_rank_prove_nothing(pod):
+    log = prefixed(f"{pod}[rank1]: ", traceback(BUG)) + prefixed(f"{pod}[rank0]: ", steps(8))
     assert outcome(decide(log)) == "abort code"
 
 

@@ -6,7 +6,6 @@ with the role `chance` hold the signs that show in the error itself.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 
 from .._logs.events import Handling
@@ -39,7 +38,7 @@ def note_signs_in_the_log(hits: Sequence[Hit], timeline: Timeline) -> None:
         error.chance = _sign_in_statement(error)
         for sign in signs:
             near = error.start - JUST_BEFORE <= sign.last_seen <= error.start
-            if near and all(map(operator.eq, sign.point.stream, error.point.stream)):
+            if near and sign.point.stream == error.point.stream[: len(sign.point.stream)]:
                 error.chance = describe_sign(sign.entry)
         if not error.chance and timeline.steps_of_all_since(error.point) >= _STEPS_PAST:
             error.chance = _OTHERS_GOT_PAST

@@ -75,7 +75,12 @@ def _endless_preemption(rule: Rule, policy: Policy) -> Iterator[str]:
 
 def _restarted_cancels(policy: Policy) -> Iterator[str]:
     # A rule whose own category is `cancelled` restarts such a job on purpose.
-    own = {rule.id for rule in policy.rules if rule.category is not Category.CANCELLED}
+    # A symptom wins only where the cancel is in doubt.
+    own = {
+        r.id
+        for r in policy.rules
+        if r.category is not Category.CANCELLED and r.role is not Role.SYMPTOM
+    }
     off = {*policy.disable, *(rule.id for rule in policy.rules)}
     overruled: dict[str, dict[str, str]] = {}
     for cancel in catalog().rules:

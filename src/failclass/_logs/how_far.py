@@ -14,6 +14,7 @@ _SAMPLED = 3
 _TRIED = 60
 _BAR = lazy(r"(\d{1,12})/(\d{1,12}) \[(?:(\d{1,4}):)?(\d\d):(\d\d)<")
 _EPOCH_COLUMN = lazy(r" *(\d{1,6})/\d+ {2}")  # A table whose heading names the columns.
+_DIGITS = lazy(r"\d+")
 _MAX_COUNT = 10**12
 
 
@@ -32,9 +33,8 @@ class Odometer:
         """Take a block's rows that may show progress: from its start, and from its end."""
         latest = _progress_lines(last_rows, _SAMPLED)
         # A setting such as `save_step: 500` stands still, and has no loss or bar beside it.
-        moving = len({tuple(counters) for _, counters in latest}) > len(
-            {c[0][0] for _, c in latest}
-        )
+        forms = {_DIGITS().sub("", text) for text, _ in latest}
+        moving = len({tuple(counters) for _, counters in latest}) > len(forms)
         latest = [(t, c) for t, c in latest if moving or "loss" in t.lower() or _BAR().search(t)]
         if not latest:
             return

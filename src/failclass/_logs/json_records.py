@@ -33,7 +33,9 @@ def unwrap(row: str, in_document: bool) -> str:
     try:
         if in_document and (field := _FIELD().fullmatch(row)):
             return str(json.loads(field[1]))
-        if not (start := _RECORD().search(row, 0, 300)) or is_quoted(row, 0, start.start()):
+        if not (start := _RECORD().search(row, 0, 300)) or is_quoted(
+            row[: start.start()], 0, start.start()
+        ):
             return row
         record = json.loads(row[start.start() :].rstrip(", "))
     except (ValueError, RecursionError):

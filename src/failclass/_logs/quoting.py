@@ -19,7 +19,7 @@ _QUOTES_THE_REST = lazy(
     r"(?i)^ ?(?:\++ (?!Exception Group)|[>$] )"
     r"|^\S{0,200}::test|\btest_\w{1,99}[\[ ]|\bcommit [\da-f]{6}"
     rf"|{_LABEL}[ \d#/\[\]()\"']{{0,12}}(?::(?![\w:])|=|>)|\[{_LABEL}[ \d]{{0,9}}\]"
-    r"|\bNamespace\("
+    r"|\bNamespace\(|[\"']role[\"']:"
 )
 _ONLY_A_LABEL = lazy(
     r"(?i)(?:observation|response|completion|sample|prompt|feedback)[ \d#]{0,9}:\s*"
@@ -35,7 +35,7 @@ _FIELD = lazy(
 )
 _REPORT_KEY = lazy(
     r"(?i)(?:err(?:or)?|exception|exc_info|traceback|trace|reason|message|msg|status|state|cause"
-    r"|details?|desc(?:ription)?|type|code|event|methodname|failure)$"
+    r"|details?|desc(?:ription)?|type|code|event|methodname|failure|level|lvl|severity)$"
 )
 _OPEN_QUOTE = lazy(r"""(?<!\w)[bf]?(?:"[^"]*"|'[^']*'|(["'])(?=[^\s]|$))""")
 _REACH = 600  # How far back along the line to look.

@@ -6,6 +6,7 @@ from ._process import from_process
 from ._ray import from_ray
 from ._slurm import from_slurm
 from ._status import run_verdict
+from ._submitit import from_submitit
 from ._torch import from_dlrover, from_torch
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "from_process",
     "from_ray",
     "from_slurm",
+    "from_submitit",
     "from_torch",
     "job_policy",
     "kubeflow_policy",

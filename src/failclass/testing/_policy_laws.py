@@ -78,7 +78,10 @@ def changed_by_noise(failure: Failure, noise: Noise, policy: Policy) -> str | No
         # A kill says as much as a bare exception type does, and one symptom as much as another.
         if tier > Tier.CAUSE:
             noise = attrs.evolve(noise, killed_peer=False)
-        if tier > Tier.FALLBACK:
+        # Peers that wait have found the input that this rank missed, so it may be chance.
+        entry = book_of(policy).by_id.get(alone.rule or "")
+        missed = entry and entry.rule.depends_on_value and alone.category is Category.CONFIG
+        if tier > Tier.FALLBACK or missed:
             noise = attrs.evolve(noise, peers=())
     attempt = noisy(failure, noise)
     return _changed(alone, f"as {show(attempt)}", classify(attempt, policy))

@@ -1,0 +1,144 @@
+"""An error that depends on a value may be chance: it gets one counted restart."""
+
+import pytest
+from samples import MISSING, RESET, decide, prefixed, steps, traceback
+
+from failclass import Failure, Policy, Rule, Scanner, classify
+
+KEY = traceback("KeyError: 'label'")
+NO_FILE = traceback("FileNotFoundError: [Errno 2] No such file or directory: 'vocab.pt'")
+ASSERT = traceback("RuntimeError: CUDA error: device-side assert triggered")
+OUTAGE = "WARNING 503 Server Error: Service Unavailable\n"
+
+
+def clocked(*minutes):
+    return "".join(f"2026-03-01 10:{at:02}:00 step {n} loss 0.5\n" for n, at in enumerate(minutes))
+
+
+def life(failures, policy=None, **facts):
+    history, decisions = None, []
+    for failure in failures:
+        decisions.append(classify(failure, policy, history, **facts))
+        history = decisions[-1].history
+    return decisions
+
+
+@pytest.mark.parametrize(
+    ("log", "sign"),
+    [
+        (steps(3, 98) + KEY, "step 100"),
+        ("Epoch 2: 5%| | 3/60 [00:02<00:40, 1.4it/s]\n" + KEY, "epoch 2"),
+        ("  82/299   14.1G  100% 18/18 [02:21<00:00,  1.11it/s]\n" + KEY, "epoch 82"),
+        (" 30%| | 3/10 [1:02:03<2:00:00, 1200s/it]\n" + KEY, "62 minutes"),
+        (clocked(0, 5, 10) + KEY, "10 minutes"),
+        ("step 700\nstep 800\n" + KEY, "step 800"),
+        ('{"message": "train", "step": 900, "loss": 0.5}\n' + KEY, "step 900"),
+        (steps(200) + "x\n" * 200_000 + KEY, "step 199"),
+        (KEY.replace("in step", "in _read_header"), "being read"),
+        (KEY.replace("model.py", "site-packages/scipy/io/mio.py"), "being read"),
+        (KEY.replace("in step", "in download_index"), "download"),
+        (KEY.replace("run(batch)", "reply['label']"), "a reply"),
+        (NO_FILE.replace("run(batch)", "os.remove(path)"), "moved the file"),
+        (OUTAGE + KEY, "a network fault"),
+        (OUTAGE + "x\n" * 29 + KEY, "a network fault"),
+        (OUTAGE + "x\n" * 99 + OUTAGE + "x\n" * 9 + KEY, "a network fault"),
+        (traceback("ConnectionResetError: [Errno 104]", "fetch") + KEY, "a network fault"),
+        ("step 7 loss nan\n" + ASSERT, "NaN"),
+        (prefixed("[rank1]: ", KEY) + prefixed("[rank0]: ", steps(11)), "other ranks got past"),
+        (prefixed("[rank1]: ", NO_FILE) + prefixed("[rank0]: ", traceback(RESET)), "other ranks"),
+    ],
+    ids=range(20),
+)
+def test_probation_costs_one_restart_and_says_why(log, sign):
+    first, second = life([Failure(log=log)] * 2)
+    assert (first.verdict, first.basis) == ("count_and_retry", "second_chance")
+    assert sign in first.reason and "if the same error comes back" in first.reason
+    assert (second.verdict, second.basis) == ("abort", "repeat")
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        steps(3, 97) + KEY,
+        "Epoch 1: 5%| | 3/60 [00:02<00:40, 1.4it/s]\n" + KEY,
+        clocked(0, 5, 9) + KEY,
+        "save_step: 5000\nwarmup_step: 300\n" + KEY,
+        "Tokenizing: 100%| | 5000/5000 [20:00<00:00, 4.1it/s]\n" + KEY,
+        "Downloading: 50%| | 500/1000 [00:02<00:02, 9it/s]\n" + KEY,
+        steps(5000) + traceback(MISSING),
+        steps(5000) + traceback("NameError: name 'lr' is not defined"),
+        OUTAGE + traceback(MISSING),
+        OUTAGE + "x\n" * 30 + KEY,
+        KEY + OUTAGE,
+        "sample: 503 Server Error\n" + KEY,
+        prefixed("[rank0]: ", OUTAGE) + prefixed("[rank1]: ", KEY),
+        traceback("RuntimeError: [gloo] Connection closed by peer", "main") + KEY,
+        traceback("ConnectionResetError: [Errno 104]") + KEY,
+        KEY.replace("in step", "in read_config"),
+        NO_FILE.replace("run(batch)", "json.loads(open(path).read())"),
+        NO_FILE + traceback("RuntimeError: [gloo] Connection closed by peer"),
+        prefixed("[rank1]: ", KEY) + prefixed("[rank0]: ", steps(10)),
+        prefixed("[rank1]: ", KEY) + prefixed("[rank0]: ", traceback(RESET)),
+    ],
+    ids=range(20),
+)
+def test_no_sign_of_chance_aborts_at_once(log):
+    assert decide(log).verdict == "abort"
+
+
+@pytest.mark.parametrize(
+    ("own", "peer", "verdict"),
+    [
+        ("", Failure(log=steps(500), rank=0), "count_and_retry"),
+        (steps(21), Failure(log=steps(31), rank=0), "count_and_retry"),
+        (steps(21), Failure(log=steps(30), rank=0), "abort"),
+        ("", Failure(log=steps(30), rank=0), "abort"),
+        ("", Failure(exit_code=0, rank=0), "count_and_retry"),
+        ("", Failure(exit_code=0), "abort"),
+        (steps(500), Failure(log=traceback("AssertionError: no"), rank=0), "count_and_retry"),
+    ],
+)
+def test_the_whole_attempt_shows_how_far_the_job_had_got(own, peer, verdict):
+    assert classify([Failure(log=own + KEY, rank=1), peer]).verdict == verdict
+
+
+def test_a_sure_bug_on_one_rank_outweighs_chance_on_another():
+    late, sure = Failure(log=steps(500) + KEY), Failure(log="tokens.c:3:1: error: no such type")
+    assert classify([late, sure]).verdict == "abort"
+
+
+def test_progress_in_the_log_travels_in_findings_and_never_refills_the_budget():
+    found = [Scanner().finish(Failure(log=steps(3, n * 1000), exit_code=-9)) for n in range(1, 5)]
+    assert found[0].steps == 1002
+    assert [decision.basis for decision in life(found)][-1] == "budget"
+
+
+def test_two_errors_on_probation_cannot_take_turns_for_ever():
+    turns = [Failure(log=steps(200) + log) for log in (KEY, NO_FILE, KEY)]
+    assert life(turns, Policy(max_failures=None))[-1].verdict == "abort"
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        Policy(second_chance=False),
+        Policy(verdicts={"code": "abort"}),
+        Policy(rules=[Rule(id="mine", category="code", exception="KeyError")]),
+    ],
+)
+def test_a_users_own_abort_gets_no_second_chance(policy):
+    assert classify(Failure(log=steps(500) + KEY), policy, runtime=7200).verdict == "abort"
+
+
+def test_a_user_can_name_a_sign_of_chance():
+    rule = Rule(id="acme.stale", role="chance", pattern="stale index", hint="the index was stale")
+    assert "the index was stale" in decide("stale index\n" + KEY, Policy(rules=[rule])).reason
+
+
+def test_the_assertion_above_a_device_assert_says_whether_it_was_a_nan():
+    line = "Loss.cu:94: operator(): block: [0,0,0], thread: [0,0,0] Assertion `{}` failed.\n"
+    nan, label = line.format("input_val >= zero && input_val <= one"), line.format("t < n_classes")
+    assert [decide(above + ASSERT).verdict for above in (nan, label)] == [
+        "count_and_retry",
+        "abort",
+    ]

@@ -1,0 +1,25 @@
+"""Failures on an H100, of loaders and clients, of wrong calls, and written from sources."""
+
+import json
+from pathlib import Path
+
+import pytest
+from samples import decide
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def misses(name):
+    cases = map(json.loads, (FIXTURES / f"{name}.jsonl").read_bytes().splitlines())
+    decided = [(case, decide(case["log"], exit_code=case["exit_code"])) for case in cases]
+    assert decided
+    return {case["id"]: got for case, got in decided if got.verdict not in case["accept"]}
+
+
+@pytest.mark.parametrize("name", ["gpu", "passing", "written"])
+def test_every_verdict_is_acceptable(name):
+    assert {name: str(decision) for name, decision in misses(name).items()} == {}
+
+
+def test_a_wrong_call_to_a_tensor_library_is_stopped_unless_it_reads_like_a_nan():
+    assert [decision.category for decision in misses("wrong-calls").values()] == ["numerics"] * 3
