@@ -23,7 +23,7 @@ _KEYS = "|".join(_MESSAGE_KEYS)
 HAS_MESSAGE = re.compile(rf'"(?:{_KEYS}|values)" ?:'.encode())
 _FIELD = lazy(rf'\s+"(?:{_KEYS})" ?: ?(".*"),?')
 _RECORD = lazy(r'\[?\{ ?"')
-_SAMPLE_KEY = lazy(rf"role|reward|(?!context|env|config|label|user|args)(?:{DATA_LABELS})")
+_SAMPLE_KEY = lazy(rf"role|reward|(?!result|context|env|config|label|user|args)(?:{DATA_LABELS})")
 _ENVELOPE_KEY = lazy(r"(?i:.*time.*|.*id|ts|date|stream|name|logger|rank)|[_@A-Z].*")
 _PART_OF_TRACEBACK = lazy(r"\s|$|Traceback|\S*(?:Error|Exception|Interrupt)\b|.*exception.*:$")
 

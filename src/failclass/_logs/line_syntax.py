@@ -173,7 +173,7 @@ def _syntax(form: bytes) -> Syntax:
         if group not in ("time", "level"):
             tags.append(span)
     prefix, rest = text[start:body], text[body:].lstrip()
-    level = (_LEVELS.findall(prefix) or [""])[-1][:1].upper() if prefix else ""
+    level = _level_in(prefix) if prefix else ""
     kind, name = _kind(text, len(text) - len(rest))
     lowered = text.lower()
     if not level and kind is not Kind.HEADER and (late := _late_level(text, lowered, own)):
@@ -210,6 +210,12 @@ def _names_a_process(word: str) -> bool:
     return word == "localhost" or (
         numbered and not word.endswith((".py", ".sh")) and "_" not in word
     )
+
+
+def _level_in(prefix: str) -> str:
+    """A collector puts its level before the program's. But a warning may begin with `error:`."""
+    levels = _LEVELS.findall(prefix) or [""]
+    return "W" if levels[0].startswith("W") else str(levels[-1][:1].upper())
 
 
 def _late_level(text: str, lowered: str, own: int) -> re.Match[str] | None:

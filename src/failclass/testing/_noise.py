@@ -118,9 +118,9 @@ def _sets_the_scene(log: str | bytes) -> bool:
 
 @functools.cache
 def symptoms() -> list[Failure]:
-    """Give one example of each rule for what a peer prints."""
+    """Give two examples of each rule for what a peer prints."""
     rules = shipped(Role.SYMPTOM, Role.WRAPPER)
-    own = [[f for f in examples([rule]) if classify(f).rule == rule.id][:1] for rule in rules]
+    own = [[f for f in examples([rule]) if classify(f).rule == rule.id][:2] for rule in rules]
     return [f for failures in own for f in failures if f.phase == "run" and not f.stopped_for]
 
 
