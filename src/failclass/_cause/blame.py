@@ -102,7 +102,17 @@ def _order(suspect: Suspect) -> tuple[object, ...]:
     most_telling = entry.order if entry.tier is Tier.SYMPTOM else 0
     ended = math.inf if finding.ended is None else finding.ended
     earliest = (ended, evidence.rank is None, evidence.line or math.inf, entry.order)
-    return suspect.rank, most_telling, earliest, evidence.rank or 0, repr(finding), suspect.phase
+    return suspect.rank, most_telling, earliest, evidence.rank or 0, _ByText(suspect)
+
+
+class _ByText:
+    """The last tie-break. It is rarely reached, and too slow to work out for every rank."""
+
+    def __init__(self, suspect: Suspect) -> None:
+        self.value = (suspect.finding, suspect.phase)
+
+    def __lt__(self, other: _ByText) -> bool:
+        return repr(self.value) < repr(other.value)
 
 
 def _disagreement(root: Suspect, left: list[Suspect]) -> str | None:

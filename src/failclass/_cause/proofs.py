@@ -44,6 +44,15 @@ def judge(hits: Sequence[Hit], timeline: Timeline, ending: Ending) -> None:
     """Take the hits of one log, in order."""
     for hit in hits:
         _judge_alone(hit, timeline, ending)
+    if len(hits) == 1 and (hit := hits[0]).handling is Handling.UNCAUGHT:  # Most ranks of a job.
+        if hit.sure and hit.entry.shipped and hit.entry.tier is not Tier.STATED:
+            hit.unproved = _not_last_word(hit, [], timeline, ending, False)
+        return
+    work = (
+        ending.last_work()
+        if any(h.sure and h.handling is not Handling.UNCAUGHT for h in hits)
+        else None
+    )
     outlived = {(hit.entry, hit.handling) for hit in hits if hit.outlived}
     # Ray prints a repeated traceback only once, and after that just its last line.
     outlived |= {
@@ -62,6 +71,8 @@ def judge(hits: Sequence[Hit], timeline: Timeline, ending: Ending) -> None:
         if hit.entry.tier is Tier.STATED or hit.entry.verdict is Verdict.RETRY:
             _doubt_if_a_bug_follows(hit, later)
         if hit.entry.tier is not Tier.STATED:
+            if work and hit.handling is not Handling.UNCAUGHT and _is_later_work(work, hit):
+                hit.unproved = "the job went on after it"
             hit.unproved = hit.unproved or _not_last_word(
                 hit, later, timeline, ending, (hit.entry, hit.handling) in outlived
             )
@@ -129,9 +140,6 @@ def _not_last_word(
     fits = died_at_once and (ending.crashed or (ending.terminated and hit.rank is not None))
     if (ending.killed or ending.crashed) and not (reported or fits):
         return "the process was killed after it, so it may have survived the error"
-    work = None if hit.handling is Handling.UNCAUGHT else ending.last_work()
-    if work and work.position > hit.row and all(map(operator.eq, work.stream, hit.point.stream)):
-        return "the job went on after it"
     others = [
         other
         for other in later
@@ -167,6 +175,10 @@ def _died_of(other: Hit, hit: Hit, has_launcher: bool) -> bool:
     if has_launcher:
         return between > JUST_BEFORE and hit.rank is None
     return hit.rank is None and not (other.speaks_of_peers and other.start - hit.row <= AT_ONCE)
+
+
+def _is_later_work(work: Line, hit: Hit) -> bool:
+    return work.position > hit.row and all(map(operator.eq, work.stream, hit.point.stream))
 
 
 def _may_be_one_process(a: Hit, b: Hit) -> bool:

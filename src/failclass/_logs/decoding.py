@@ -27,11 +27,12 @@ _ESCAPE = ESCAPE.encode()
 _QUOTED_TRACEBACK = b"(most recent call last):\\n"
 _NOT_TEXT = {
     b"\xfd7zXZ": "xz",
-    b"BZh91AY&SY": "bz2",
+    **{b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)},
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\x04\x22\x4d\x18": "lz4",
     b"PK\x03\x04": "zip",
 }
+_MAGIC = tuple(_NOT_TEXT)
 
 Block = tuple[list[bytes], Sequence[int]]
 """Rows, and the number of the line that each is on."""
@@ -73,7 +74,8 @@ class RowDecoder:
     def _unpack(self, raw: bytes) -> Iterator[bytes]:
         if not self._started and raw.startswith(_GZIP):
             self._gzip = zlib.decompressobj(wbits=31)
-        if not self._started and (kind := _packing_of(raw)):
+        if not self._started and raw.startswith(_MAGIC):
+            kind = next(kind for magic, kind in _NOT_TEXT.items() if raw.startswith(magic))
             self.warnings.append(f"the log is a {kind} file, and was not read; unpack it first")
         self._started = True
         if not self._gzip:
@@ -95,8 +97,13 @@ class RowDecoder:
             yield data
 
     def _decode(self, data: bytes) -> bytes:
-        if data and not self._decoder:
-            self._decoder = codecs.getincrementaldecoder(encoding_of(data))(errors="replace")
+        if (
+            self._decoder is None and data.isascii()
+        ):  # It has no byte-order mark, and needs no work.
+            return data
+        if not self._decoder:
+            head = b"" if self._line or self._rest else data
+            self._decoder = codecs.getincrementaldecoder(encoding_of(head))(errors="replace")
         return self._decoder.decode(data).encode() if self._decoder else data
 
     def _split(self, data: bytes, last: bool) -> Block:
@@ -122,12 +129,6 @@ class RowDecoder:
         pieces = [_pieces(row, self._in_document) for row in rows]
         repeated = map(itertools.repeat, numbers, map(len, pieces))
         return list(itertools.chain(*pieces)), list(itertools.chain(*repeated))
-
-
-def _packing_of(head: bytes) -> str | None:
-    if head.startswith(b"BZh"):
-        head = b"BZh9" + head[4:10]  # The digit is the level of compression.
-    return next((kind for magic, kind in _NOT_TEXT.items() if head.startswith(magic)), None)
 
 
 def _number(data: bytes, first: int) -> Block:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from .._text import lazy
 from .events import Line, Stream
 
@@ -18,15 +20,19 @@ _STEP = lazy(
 _NOT_TRAINING = lazy(
     r"loading|download|upload|fetching|resolving|shards|building|nvcc|\bmap\b|wandb:"
 )
+Counter = tuple[str, ...]
 _Key = tuple[Stream, bool]  # A stream, and whether the streams nested in it count too.
 
 
-def counters_in(text: str) -> list[tuple[str, str, str]]:
+def counter_matches(text: str) -> list[re.Match[str]]:
+    """Each has a counter's name and value, or else the 3 of `3/10`."""
     lowered = text[:400].lower()
-    first = _STEP().search(lowered)
-    if not first or _NOT_TRAINING().search(lowered, 0, first.start()):
-        return []
-    return _STEP().findall(lowered, first.start())
+    found = list(_STEP().finditer(lowered))
+    return [] if found and _NOT_TRAINING().search(lowered, 0, found[0].start()) else found
+
+
+def counters_in(text: str) -> list[Counter]:
+    return [match.groups("") for match in counter_matches(text)]
 
 
 class StepCounter:
@@ -49,7 +55,7 @@ class StepCounter:
         outer = sum(steps.get((stream[:depth], False), 0) for depth in range(len(stream)))
         return outer + steps.get((stream, True), 0)
 
-    def moved(self, line: Line, counters: list[tuple[str, str, str]]) -> list[_Key]:
+    def moved(self, line: Line, counters: list[Counter]) -> list[_Key]:
         """Give the streams whose counter this line moves."""
         # Ranks at the same step report different losses, so a loss counts only by itself.
         value = [counter for counter in counters if counter[0] != "loss"] or counters

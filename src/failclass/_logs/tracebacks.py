@@ -348,6 +348,8 @@ def _in_message(line: Line, draft: _Draft, unrelated: bool) -> bool:
 
 def _begins_in_a_quote(line: Line) -> bool:
     syntax = line.syntax
+    if syntax.own == syntax.body and line.text.startswith("Traceback", syntax.body):
+        return False
     if syntax.kind is Kind.START:
         return is_quoted(line.text, syntax.own, line.text.find("Traceback"), bare_quotes=False)
     start = syntax.name.start if syntax.name else syntax.body

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -86,7 +85,7 @@ def _ending(facts: Facts, last_work: Callable[[], Line | None]) -> Ending:
         crashed=code in _CRASHES,
         interrupted=code in (None, _SIGINT),
         stopped_for=facts.stopped_for,
-        last_work=functools.cache(last_work),
+        last_work=last_work,
     )
 
 

@@ -29,7 +29,9 @@ class Pattern:
 
     @property
     def tells_digits_apart(self) -> bool:
-        return bool(re.search(r"\d", re.sub(r"\{[\d,]*\}", "", self.source)))
+        """Digits inside a name, as in `c10d`, are no number that could vary."""
+        without_syntax = re.sub(r"\{[\d,]*\}|\\x..|\\.", " ", self.source)
+        return bool(re.search(r"(?<![A-Za-z\d])\d", without_syntax))
 
     def search(self, text: str) -> re.Match[str] | None:
         """Search `text`. A user's pattern may raise `TimeoutError`."""
