@@ -11,16 +11,21 @@ from typing import SupportsIndex
 
 import attrs
 
-from ._snapshot import Link, snapshot
-from ._storage import Portable
+from ._logs.live_exceptions import snapshot
+from ._snapshot import ExceptionSnapshot
+from ._storage import Stored
 
 PHASES = ("run", "restore", "probe")
 
 
-def _snapshot(error: BaseException | tuple[Link, ...] | None) -> tuple[Link, ...] | None:
+def _snapshot(
+    error: BaseException | tuple[ExceptionSnapshot, ...] | None,
+) -> tuple[ExceptionSnapshot, ...] | None:
     if isinstance(error, BaseException):
         return snapshot(error)
-    if error is None or (isinstance(error, tuple) and all(isinstance(e, Link) for e in error)):
+    if error is None or (
+        isinstance(error, tuple) and all(isinstance(e, ExceptionSnapshot) for e in error)
+    ):
         return error
     raise TypeError(f"exception must be an exception, not {type(error).__name__}; text goes in log")
 
@@ -33,16 +38,16 @@ def _log(log: str | bytes | bytearray | memoryview | None) -> str | bytes | None
     raise TypeError(f"log must be str or bytes, not {type(log).__name__}; for a file use scan_file")
 
 
-def whole(name: str, number: SupportsIndex) -> int:
+def as_int(name: str, number: SupportsIndex) -> int:
     if not isinstance(number, SupportsIndex):
         raise TypeError(f"{name} must be a whole number, not {number!r:.40}")
     return int(operator.index(number))
 
 
-def _whole(number: SupportsIndex | None) -> int | None:
+def _int_or_none(number: SupportsIndex | None) -> int | None:
     if number is None or type(number) is int:
         return number
-    return whole("an exit_code, a rank or consecutive", number)
+    return as_int("an exit_code, a rank or consecutive", number)
 
 
 def _flag(preempted: bool | None) -> bool:
@@ -55,6 +60,12 @@ def _phase(phase: str) -> str:
     if phase not in PHASES:
         raise ValueError(f"phase must be one of {', '.join(PHASES)}, not {phase!r:.40}")
     return phase
+
+
+def _stopped_for(why: str | None) -> str | None:
+    if why not in (None, "peer", "hang"):
+        raise ValueError(f"stopped_for must be 'peer' or 'hang', not {why!r:.40}")
+    return why
 
 
 def _name(name: str | os.PathLike[str] | None) -> str | None:
@@ -77,28 +88,30 @@ def _warnings(warnings: Iterable[str]) -> tuple[str, ...]:
     return (warnings,) if isinstance(warnings, str) else tuple(map(str, warnings))
 
 
-@attrs.frozen(kw_only=True)
-class Failure(Portable):
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Failure(Stored):
     """One source of evidence: a worker, a pod, or a launcher's merged log.
 
     Set `preempted` only where the platform says so. `reason` is the platform's own word, such as
     `OOMKilled`. `consecutive` counts a probe's failures in a row. `started` and `ended` are
     datetimes or seconds since the epoch. An exception is kept as a snapshot, without its frames.
+    `stopped_for` says that the launcher itself ended the process: for a failed "peer", or a "hang".
     """
 
-    exception: tuple[Link, ...] | None = attrs.field(default=None, converter=_snapshot)
+    exception: tuple[ExceptionSnapshot, ...] | None = attrs.field(default=None, converter=_snapshot)
     log: str | bytes | None = attrs.field(
         default=None, converter=_log, repr=lambda log: repr(log and log[-2000:])
     )
-    exit_code: int | None = attrs.field(default=None, converter=_whole)
+    exit_code: int | None = attrs.field(default=None, converter=_int_or_none)
     preempted: bool = attrs.field(default=False, converter=_flag)
     reason: str | None = attrs.field(default=None, converter=_name)
     phase: str = attrs.field(default="run", converter=_phase)
-    consecutive: int | None = attrs.field(default=None, converter=_whole)
-    rank: int | None = attrs.field(default=None, converter=_whole)
+    consecutive: int | None = attrs.field(default=None, converter=_int_or_none)
+    rank: int | None = attrs.field(default=None, converter=_int_or_none)
     host: str | None = attrs.field(default=None, converter=_name)
     started: float | None = attrs.field(default=None, converter=_seconds)
     ended: float | None = attrs.field(default=None, converter=_seconds)
     labels: Mapping[str, str] = attrs.field(default=None, converter=_labels, hash=False)
     source: str | None = attrs.field(default=None, converter=_name)
     warnings: tuple[str, ...] = attrs.field(default=(), converter=_warnings)
+    stopped_for: str | None = attrs.field(default=None, converter=_stopped_for)

@@ -10,20 +10,12 @@ import sys
 from collections.abc import Callable, Sequence
 
 from .. import __version__, _exit_codes
-from .._classify import classify as classify
-from .._config.check import check_rules as check_rules
 from .._config.loading import load_policy
-from .._failure import Failure as Failure
 from .._policy import Policy
-from .._policy import book_of as book_of
-from .._policy import verdict_of as verdict_of
-from .._rule import table_of_rule as table_of_rule
 from .._text import clean
-from .._values import STATUS as STATUS
-from .._values import Findings as Findings
-from ..files import read_history as read_history
-from ..files import scan_stream as scan_stream
-from ..files import write_history as write_history
+from .._values import Verdict
+from ..adapters._status import VERDICTS, checked_codes
+from .backtest import add_backtest_options, backtest
 from .check import check
 from .classify import RECORDS, decide
 from .rules import list_rules
@@ -69,11 +61,18 @@ def _parser() -> argparse.ArgumentParser:
         if name == "check":
             add("policy", nargs="?", metavar="POLICY", help="a TOML file; default: the catalog")
         else:
-            add("--policy", metavar="FILE", help="limits and rules, in TOML")
+            add("--policy", action=_LastPolicy, metavar="FILE", help="limits and rules, in TOML")
         if name in ("classify", "run"):
             add("--history", metavar="FILE", help="read, then replaced; absent at first")
             add("--log", action="append", default=[], metavar="FILE", help="a further log")
             add("--host", help="where the job ran, to exclude it after a host's fault")
+            add("--setup", metavar="TEXT", help="such as mem=16G; a new one forgets the repeats")
+            add(
+                "--status-codes",
+                type=_status_codes,
+                metavar="ABORT,COUNT,RETRY",
+                help="exit with these codes, in place of 93,210,211",
+            )
         return add
 
     add = command("classify", decide, "decide about one attempt from its logs or records")
@@ -82,6 +81,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--exit-code", type=_exit_code, metavar="N", help="such as 1, 137, -9 or SIGKILL")
     add("--preempted", action="store_true", help="the platform says that it preempted the job")
     add("--reason", help="the platform's word, such as OOMKilled or NODE_FAIL")
+    add("--stopped-for", choices=("peer", "hang"), help="why the launcher itself ended the job")
+    add(
+        "--peer-log",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the log of a worker that the launcher ended because another had failed",
+    )
     add("--attempt", metavar="ID", help="asking again with the same id charges only once")
     add("--progress", type=float, metavar="N", help="a number that grows, such as the saved step")
     add("--runtime", type=float, metavar="SECONDS", help="how long the attempt ran")
@@ -97,10 +104,24 @@ def _parser() -> argparse.ArgumentParser:
     add("--dry-run", action="store_true", help="report the verdict, but keep the exit code")
     add("command", nargs=argparse.REMAINDER, action=_Command, metavar="-- COMMAND")
 
+    add_backtest_options(command("backtest", backtest, "show what it would have done to old jobs"))
     command("check", check, "run each rule's examples, and report shadowed rules")
     add = command("rules", list_rules, "list the rules in force")
     add("--json", action="store_true", help="print the whole rules as JSON")
     return parser
+
+
+class _LastPolicy(argparse.Action):
+    def __call__(
+        self, _: object, namespace: argparse.Namespace, path: object, flag: object = None
+    ) -> None:
+        if namespace.policy not in (None, path):
+            warning = (
+                f"only the last --policy is used, so {namespace.policy} is not. To use both, "
+                f"list it under `extends` in {path}"
+            )
+            print(f"failclass: warning: {clean(warning, 1000)}", file=sys.stderr)
+        namespace.policy = path
 
 
 class _Command(argparse.Action):
@@ -115,6 +136,13 @@ class _Command(argparse.Action):
         namespace.command = words[1:] if words[:1] == ["--"] else words
         if not namespace.command:
             parser.error("give a command after --")
+
+
+def _status_codes(text: str) -> dict[Verdict, int]:
+    try:
+        return dict(zip(VERDICTS, checked_codes(text), strict=True))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _exit_code(text: str) -> int:

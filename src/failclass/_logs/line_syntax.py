@@ -8,12 +8,14 @@ import re
 from typing import NamedTuple
 
 from .._text import lazy
+from .launchers import ANNOUNCE_A_DEATH
+from .quoting import is_quoted
 
 
 class Kind(enum.Enum):
     TEXT = enum.auto()
     BLANK = enum.auto()
-    SOURCE = enum.auto()  # A line of the program, quoted in a traceback or a warning.
+    CODE = enum.auto()  # A line of the program, quoted in a traceback or a warning.
     START = enum.auto()
     FRAME = enum.auto()
     HEADER = enum.auto()  # `ValueError: ...`
@@ -21,16 +23,20 @@ class Kind(enum.Enum):
     TERMINATE = enum.auto()  # C++'s `terminate called after throwing ...`
     CAUSE = enum.auto()
     CONTEXT = enum.auto()
+    CAUSED_BY = enum.auto()  # The next exception is the cause: the chain is outermost first.
+    STACK_FOLLOWS = enum.auto()
+    JAVA_FRAME = enum.auto()
     IGNORED = enum.auto()  # Announces a traceback that Python prints and then passes over.
     THREAD = enum.auto()  # Announces the death of a thread or a task, but not of the process.
     UNCAUGHT = enum.auto()  # Announces a traceback that a framework prints before it exits.
 
 
-class Layout(NamedTuple):
+class Syntax(NamedTuple):
     """Offsets into any line of the same form. `name` is an exception's type or a frame's file."""
 
     form: bytes  # The line with every digit made a zero.
     kind: Kind
+    own: int  # Where launchers' and loggers' prefixes end. The job's own labels may follow.
     body: int
     indent: int
     name: slice | None
@@ -44,25 +50,11 @@ class Layout(NamedTuple):
     recovers: bool
 
 
-# Lines with none of these words can only matter while a traceback is open.
-CUES = (
-    "error",
-    "exception",
-    "traceback",
-    "interrupt",
-    "systemexit",
-    'file "',
-    ".py in ",
-    ", in ",
-    "\u2502",
-    "cell in",
-    "terminate called",
-)
-
 _LEVEL = r"DEBUG|INFO|INF|NOTICE|WARN(?:ING)?|WRN|ERROR|ERR|CRITICAL|FATAL"
 _PREFIX = re.compile(
     rf"""(?:
       \ ?\[[Rr]ank:?\ ?(?P<rank>\d+)\]
+    | [Rr]ank[_-]?(?P<named_rank>\d+)(?=:\ )
     | \[[\w.@-]{{1,99}},(?:mpirank:)?(?P<task>\d+)(?:,[\w.-]+)?\]<std(?:out|err)>  # mpirun
     | \ ?\[[a-z_]+(?P<local>\d+)\](?=:)                                 # torchrun --tee
     | (?:\ {{0,5}}|[a-z][\w-]{{0,62}}\.[\w.-]{{1,99}}\ )(?P<label>\d+):(?=\ |$)  # srun, PALS
@@ -87,9 +79,17 @@ _PREFIX = re.compile(
     ):?[\ \t]?""",
     re.VERBOSE,
 )
-_RANK_GROUPS = ("rank", "task", "label", "local")
+_RANK_GROUPS = ("rank", "named_rank", "task", "label", "local")
 _BAR_END = lazy(r"(?:it/s|s/it|B/s)[^\]]{0,300}\](?=\S)")
 _LEVELS = re.compile(rf"\b(?:{_LEVEL}|[Ww]arning|info|error)\b|(?<!\w)[IWEFD](?=\d{{3,4}} | \w)")
+# Loggers put any fields before the level. A sentence before it makes it a mere word.
+_LATE_LEVEL = lazy(
+    rf"(?:\b(?:level|lvl|severity)=[\"']?|[\[<|] ?(?=\w+ *[\]>|]))((?i:{_LEVEL}))\b"
+    rf"|(?:^|(?<=[ |\]]))(?<!NCCL (?=WARN))({_LEVEL})(?=[ :|\]])"
+)
+_SENTENCE = lazy(r"[a-z]{2,} [a-z]{2,} [a-z]{2,}|(?:Error|Exception)\b")
+_LEVEL_CUES = ("debug", "inf", "notice", "warn", "wrn", "err", "critical", "fatal")
+_JAVA_FRAME = lazy(r"at (?:\S+/)?([\w.$]+)\.([\w$<>]+)\((?:\w+\.(?:java|scala):(\d+))\)")
 _RECOVERY_CUES = ("try", "fall", "continuing", "skipp", "ignor", "proceeding", "disabled")
 _RECOVERY = lazy(
     r"(?<!not )\b(?:retrying|will retry|retry in |trying again|falling back|fall(?:s|ing)? ?back to"
@@ -111,7 +111,7 @@ _DRAWN_FRAME = lazy(
     r"(?:\u2502 |File )?(\S{1,400}?\.py|<ipython-input\S+>|Cell In ?\[\d+\])"
     r"(?::(\d+),?|, line \d+)?(?: in ([\w.<>]+)|$)"
 )
-_SOURCE = re.compile(
+_CODE = re.compile(
     r"\u2502 +(?:\u2771 +)?\d+ |-+> *\d+ |(?:raise|assert|except) [\w(]"
     r"|(?:print|warnings\.warn|log(?:ger|ging)?\.\w+)\("
 )
@@ -120,51 +120,73 @@ _MARKERS = (
     ("Traceback (most recent call last)", Kind.START),
     ("was the direct cause of the following", Kind.CAUSE),
     ("During handling of the above exception", Kind.CONTEXT),
+    ("The above exception was caused by", Kind.CAUSED_BY),
+    ("The above exception occurred during", Kind.CAUSED_BY),
     ("Exception ignored ", Kind.IGNORED),
     ("Error in atexit.", Kind.IGNORED),
     ("--- Logging error ---", Kind.IGNORED),
     ("Error in sys.excepthook", Kind.IGNORED),
     ("exception was never retrieved", Kind.THREAD),
     ("Exception in callback ", Kind.THREAD),
-    ("Error executing job with overrides", Kind.UNCAUGHT),
-    ("terminated with the following error", Kind.UNCAUGHT),
-    ("Error Snippet]:", Kind.UNCAUGHT),
+    *((marker, Kind.UNCAUGHT) for marker in ANNOUNCE_A_DEATH),
 )
-_NOT_HOSTS = ("slurm", "python", "nvidia", "nvme", "mlx", "eth0", "ib0", "cuda0", "step", "epoch")
+# Lines with none of these words can only matter while a traceback is open.
+CUES = (
+    *("error", "exception", "interrupt", "systemexit", "terminate called"),
+    *('file "', ".py in ", ", in ", "\u2502", "cell in", ".java:", ".scala:", "stack trace:"),
+    *(marker for marker, _ in _MARKERS),
+)
+_DEVICES_AND_COUNTERS = (
+    "slurmstepd",
+    "python",
+    "nvidia",
+    "nvme",
+    "mlx",
+    "eth0",
+    "ib0",
+    "cuda0",
+    "step",
+    "epoch",
+)
 _ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 
-def layout_of(row: bytes) -> Layout:
-    """Lines that differ only in their digits share a layout, and so a place in the cache."""
+def syntax_of(row: bytes) -> Syntax:
+    """Lines that differ only in their digits share their syntax, and so a place in the cache."""
     form = row.translate(_ZERO)
-    return _cached(form) if len(form) < 600 else _layout(form)
+    return _cached(form) if len(form) < 600 else _syntax(form)
 
 
-def _layout(form: bytes) -> Layout:
+def _syntax(form: bytes) -> Syntax:
     text = form.decode(errors="replace")
     bar = _BAR_END().search(text) if "/s" in text or "s/it" in text else None
-    start = body = bar.end() if bar else 0
+    start = own = body = bar.end() if bar else 0
     spans: dict[str, slice] = {}
     tags = []
     while body - start < 400 and (token := _PREFIX.match(text, body)):
         body, group = token.end(), token.lastgroup
-        if group is None or (group == "word" and not _is_host(token[group])):
+        if group is None or (group == "word" and not _names_a_process(token[group])):
             continue
+        if group != "word" and (own == token.start() or not is_quoted(text, own, token.start())):
+            own = body
         spans.setdefault(group, span := slice(*token.span(group)))
         if group not in ("time", "level"):
             tags.append(span)
     prefix, rest = text[start:body], text[body:].lstrip()
     level = (_LEVELS.findall(prefix) or [""])[-1][:1].upper() if prefix else ""
     kind, name = _kind(text, len(text) - len(rest))
-    warning = level == "W" or (kind is not Kind.HEADER and "Warning: " in text)
     lowered = text.lower()
+    if not level and kind is not Kind.HEADER and (late := _late_level(text, lowered, own)):
+        level, own = (late[1] or late[2])[0].upper(), late.end()
+    warning = level == "W" or (kind is not Kind.HEADER and "Warning: " in text)
     recovers = any(map(lowered.__contains__, _RECOVERY_CUES)) and bool(_RECOVERY().search(lowered))
-    quiet = warning or recovers or level in ("I", "D", "N") or "NCCL INFO" in text
+    quiet = warning or recovers or level in ("I", "D", "N")
     if kind is Kind.REPORT and (quiet or text[body : body + 2] == "  "):
         kind, name = Kind.TEXT, None
-    return Layout(
+    return Syntax(
         form=form,
         kind=kind,
+        own=own,
         body=len(text) - len(rest),
         indent=len(text) - len(rest) - body,
         name=name,
@@ -179,25 +201,40 @@ def _layout(form: bytes) -> Layout:
     )
 
 
-_cached = functools.lru_cache(maxsize=8192)(_layout)
+_cached = functools.lru_cache(maxsize=8192)(_syntax)
 
 
-def _is_host(word: str) -> bool:
-    named_like_a_host = word == "localhost" or "0" in word
-    program = word.startswith(_NOT_HOSTS) or word.endswith((".py", ".sh")) or "_" in word
-    return named_like_a_host and not program
+def _names_a_process(word: str) -> bool:
+    """Whether a `word:` prefix tells one process from another, as a host's name does."""
+    numbered = "0" in word and not word.startswith(_DEVICES_AND_COUNTERS)
+    return word == "localhost" or (
+        numbered and not word.endswith((".py", ".sh")) and "_" not in word
+    )
+
+
+def _late_level(text: str, lowered: str, own: int) -> re.Match[str] | None:
+    if not any(map(lowered.__contains__, _LEVEL_CUES)):
+        return None
+    found = _LATE_LEVEL().search(text, own, own + 160)
+    if not found or _SENTENCE().search(text, own, found.start()):
+        return None
+    return None if found.start() > own and is_quoted(text, own, found.start()) else found
 
 
 def _kind(text: str, body: int) -> tuple[Kind, slice | None]:
     if body == len(text):
         return Kind.BLANK, None
-    if _SOURCE.match(text, body):
-        return Kind.SOURCE, None
+    if _CODE.match(text, body):
+        return Kind.CODE, None
     for marker, kind in _MARKERS:
         if marker in text:
             return kind, None
     if "Exception in thread " in text and '"main"' not in text:
         return Kind.THREAD, None
+    if text.startswith("at ", body) and _JAVA_FRAME().match(text, body):
+        return Kind.JAVA_FRAME, None
+    if text.startswith("Stack Trace:", body):
+        return Kind.STACK_FOLLOWS, None
     if found := _HEADER.match(text, body):
         kind = Kind.HEADER
     elif found := _FRAME.search(text) or _drawn_frame(text, body):
@@ -238,6 +275,11 @@ def frame_of(body: str) -> str:
     return f"{found[1]}:{found[2] or ''}:{found[3] or '<module>'}" if found else ""
 
 
+def java_frame(body: str) -> str:
+    found = _JAVA_FRAME().match(body)
+    return f"{found[1]}:{found[3]}:{found[2]}" if found else ""
+
+
 @functools.lru_cache(maxsize=2048)
 def plain_frame(row: bytes) -> str | None:
     """Give the frame of a row that holds Python's frame line and nothing else."""
@@ -245,9 +287,7 @@ def plain_frame(row: bytes) -> str | None:
     return frame_of(text) if _FRAME.fullmatch(text, 2) else None
 
 
-def header_after_frames(text: str, body: int, indented: bool) -> slice | None:
+def header_after_frames(text: str, body: int) -> slice | None:
     """Find the type in a line that follows frames, where any name or any prefix will do."""
-    if indented:
-        return None
     found = _ANY_HEADER().match(text, body) or _GLUED_HEADER().search(text, 0, 400)
     return slice(*found.span(1)) if found else None

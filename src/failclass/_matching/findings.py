@@ -1,45 +1,21 @@
-"""Reduce a source's hits to a few findings that are safe to show and to send."""
+"""Turn hits and facts into findings that are safe to show and to send."""
 
 from __future__ import annotations
 
 import functools
 
+import attrs
+
 from .. import _exit_codes
-from .._text import clean, fit, printable
+from .._logs.events import Line
+from .._logs.hosts import is_valid_host
+from .._text import clean, fit
 from .._values import Evidence, Finding
 from .hits import Hit
 from .matcher import Facts
-from .rulebook import Entry, Tier
+from .rulebook import Entry
 
-_MAX_FINDINGS = 6
 _MAX_JSON = 500  # Escapes make other scripts six times as long.
-
-
-def worth_keeping(hits: list[Hit]) -> list[Hit]:
-    """Keep few, but among them every verdict of the best tier, so that blame is unchanged."""
-    if len(hits) < 2:
-        return hits
-
-    def rank(hit: Hit) -> tuple[bool, bool, int, int]:
-        entry = hit.match.entry
-        by_order = entry.tier in (Tier.FIRST, Tier.USER, Tier.SYMPTOM)
-        return hit.survived, bool(hit.doubt), entry.tier, entry.order if by_order else 0
-
-    ranked = sorted(hits, key=rank)
-    distinct: dict[object, Hit] = {}
-    for hit in ranked:
-        entry = hit.match.entry
-        host = entry.rule.host_bound and (
-            hit.match.line.host,
-            hit.match.found and hit.match.found[0],
-        )
-        distinct.setdefault((entry, host), hit)
-    kinds: dict[object, Hit] = {}
-    for hit in distinct.values():
-        rule = hit.match.entry.rule
-        kinds.setdefault((rank(hit)[:3], rule.category, rule.verdict, rule.capped), hit)
-    kept = list(dict.fromkeys([*kinds.values(), *distinct.values()]))[:_MAX_FINDINGS]
-    return [hit for hit in hits if hit in kept]
 
 
 def finding_of_facts(entry: Entry, facts: Facts, place: Evidence, ended: float | None) -> Finding:
@@ -50,6 +26,8 @@ def finding_of_facts(entry: Entry, facts: Facts, place: Evidence, ended: float |
         parts.append(facts.reason)
     if facts.exit_code is not None and (rule.exit_code or rule.not_exit_code):
         parts.append(_exit_codes.describe(facts.exit_code))
+    if rule.stopped_for:
+        parts.append(f"stopped for a {facts.stopped_for}")
     if rule.phase:
         parts.append(f"phase {facts.phase}")
     parts += [f"{key}={dict(facts.labels)[key]}" for key in rule.labels]
@@ -58,30 +36,53 @@ def finding_of_facts(entry: Entry, facts: Facts, place: Evidence, ended: float |
     return Finding(rule=rule.id, evidence=evidence, ended=ended)
 
 
+def host_of(hit: Hit, place: Evidence, hosts: dict[int | None, str]) -> str | None:
+    """A host that the message names goes before the one that printed it."""
+    if (named := hit.match.named_host) and is_valid_host(named):
+        return named
+    return (
+        place.host
+        or hit.match.line.host
+        or hosts.get(hit.rank if place.rank is None else place.rank)
+    )
+
+
+def evidence_of_line(line: Line, place: Evidence) -> Evidence:
+    text = clean(line.text[line.syntax.own :])
+    return attrs.evolve(
+        place,
+        text=text if text.isascii() else fit(text, _MAX_JSON),
+        line=line.number or None,
+        rank=line.rank if place.rank is None else place.rank,
+        host=place.host or line.host,
+    )
+
+
 def finding_of_hit(
     hit: Hit, place: Evidence, ended: float | None, hosts: dict[int | None, str]
 ) -> Finding:
-    entry, line, found, link = hit.match
+    entry, line, found, exception = hit.match
     start = hit.match.start
     text = clean(line.text[start:], focus=found.start() - start if found else 0)
     rank = hit.rank if place.rank is None else place.rank
-    named = found.groupdict().get("host") if found else None
-    host = named or (None if place.host else line.host or hosts.get(rank))
+    host = host_of(hit, place, hosts)
     evidence = Evidence(
         text=text if text.isascii() else fit(text, _MAX_JSON),
         source=place.source,
         line=line.number or None,
         rank=rank,
-        host=printable(host)[:253] if host else place.host,
-        frame=_frame(link.frames[-1]) if link and link.frames else None,
+        host=host,
+        frame=_frame(exception.frames[-1]) if exception and exception.frames else None,
     )
     return Finding(
         rule=entry.rule.id,
         evidence=evidence,
-        raised=link is not None,
+        raised=exception is not None,
         survived=hit.survived,
         doubt=hit.doubt,
         ended=ended,
+        unproved=hit.unproved,
+        chance=hit.chance,
     )
 
 

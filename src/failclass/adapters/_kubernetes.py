@@ -10,7 +10,7 @@ import attrs
 
 from .._failure import Failure
 from .._text import clean
-from .._values import STATUS, Finding, Findings
+from .._values import STATUS, Evidence, Findings
 from . import _termination
 from ._kubernetes_objects import (
     CONDITION,
@@ -27,6 +27,7 @@ from ._kubernetes_objects import (
 )
 
 _Log = str | bytes | None
+_Kills = dict[tuple[str, str], list[float]]  # When a probe killed, by pod and container.
 _EXPECTED = "a pod or a list of pods, as dicts, JSON text or the Kubernetes client's objects"
 _CONTROL_PLANE_REASONS = (
     "PreemptionByScheduler",
@@ -35,16 +36,21 @@ _CONTROL_PLANE_REASONS = (
     "DeletionByTaintManager",
     "DeletionByPodGC",
 )
+_KUEUE_MARK = "TerminationTarget"
+_KUEUE_PREEMPTION = "WorkloadEvictedDueToPreempted"
 _KUBELET_PREEMPTIONS = ("Shutdown", "NodeShutdown", "Preempting")
 _KUBELET_PREEMPTED = re.compile(r"imminent node shutdown|to admit critical pod")
 _NODE_PRESSURE = re.compile(r"The node (?:was low on|had condition)")
 _OWN_LIMIT = re.compile(r"exceed(?:s|ed) (?:the|its) [\w ]{0,40}limit")
+_PROBE_KILL = re.compile(r"Container (\S+) failed (?:liveness|startup) probe")
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _INDEX_KEYS = (
     "batch.kubernetes.io/job-completion-index",
     "training.kubeflow.org/replica-index",
     "apps.kubernetes.io/pod-index",
 )
+_STATUS_CODES = re.compile(r"--status-codes[= ]\W*(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3})")
+_ANY_STATUS = range(1, 256)  # Whatever --status-codes chose.
 _CLOCK_SLACK = 60  # Between a node and the control plane.
 _RECOVERED_AFTER = 600  # As long as the kubelet waits before it forgets a container's crashes.
 
@@ -56,8 +62,11 @@ def from_kubernetes(
 
     `pods` is a pod, a pod list or a Python list of pods: dicts, JSON text or the official client's
     objects. `logs` maps "pod" or "pod/container" to a log; for a single pod it may be the log.
+    A list may also hold events: only they show that a failed probe killed a container.
     """
-    read = [_Pod(pod) for pod in _pods(pods)]
+    items = _items(pods)
+    kills = _probe_kills(filter(_is_event, items))
+    read = [_Pod(item, kills) for item in items if not _is_event(item)]
     unread = _logs_by_name(logs, read)
     latest = max((end for pod in read for end in pod.ends()), default=0)
     left = [item for pod in read for item in pod.evidence(unread, latest)]
@@ -67,7 +76,7 @@ def from_kubernetes(
     return left
 
 
-def _pods(given: object) -> list[object]:
+def _items(given: object) -> list[object]:
     given = parsed(given, _EXPECTED)
     items = field(given, "items")
     if isinstance(items, (list, tuple)):
@@ -78,7 +87,7 @@ def _pods(given: object) -> list[object]:
         given = [given]
     pods = [parsed(pod, _EXPECTED) for pod in given]
     for pod in pods:
-        if not _is_pod(pod):
+        if not _is_pod(pod) and not _is_event(pod):
             raise TypeError(f"expected {_EXPECTED}, not {kind_of(pod)}")
     return pods
 
@@ -91,6 +100,21 @@ def _is_pod(value: object) -> bool:
     return any(field(value, "status", mark) is not None for mark in marks) or (
         field(value, "spec", "containers") is not None
     )
+
+
+def _is_event(value: object) -> bool:
+    return field(value, "involvedObject") is not None
+
+
+def _probe_kills(events: Iterable[object]) -> _Kills:
+    kills: _Kills = {}
+    for event in events:
+        found = _PROBE_KILL.match(text(event, "message"))
+        if found and text(event, "reason") == "Killing":
+            times = (moment(event, name) for name in ("firstTimestamp", "lastTimestamp"))
+            pod = text(event, "involvedObject", "name")
+            kills.setdefault((pod, found[1]), []).extend(filter(None, times))
+    return kills
 
 
 def _logs_by_name(logs: Mapping[str, _Log] | _Log, pods: list[_Pod]) -> dict[str, _Log]:
@@ -139,24 +163,30 @@ class _Container(NamedTuple):
         succeeded = whole(end, "exitCode") == 0 and text(end, "reason") != "OOMKilled"
         return None if succeeded else end
 
-    def runs_wrapper(self) -> bool:
+    def wrapper_gave(self, code: int | None) -> bool:
+        """Whether the command shows that this exit code is a verdict of `failclass run`."""
         words = entries(self.spec, "command") + entries(self.spec, "args")
-        return "failclass run " in " ".join(word for word in words if isinstance(word, str))
+        command = " ".join(word for word in words if isinstance(word, str))
+        _, wrapper, options = command.partition("failclass run ")
+        chosen = _STATUS_CODES.search(f" {options}".partition(" -- ")[0])
+        codes = map(int, chosen.groups()) if chosen else STATUS.values()
+        return bool(wrapper) and code in codes
 
 
 class _Pod:
-    def __init__(self, pod: object) -> None:
+    def __init__(self, pod: object, kills: _Kills) -> None:
         self.name = text(pod, "metadata", "name")
-        self._pod = pod
+        self._pod, self._kills = pod, kills
         self._status = field(pod, "status")
         self._main = _containers(pod, "containers", "containerStatuses", init=False)
         self._init = _containers(pod, "initContainers", "initContainerStatuses", init=True)
         self._conditions = {text(c, "type"): c for c in entries(self._status, "conditions")}
-        self._disruption = self._find_disruption()
+        self._disruption = self._mark("DisruptionTarget")
+        self._stop = self._mark(_KUEUE_MARK)
 
     def ends(self) -> list[float]:
         """Give the times at which a container or the pod was ended."""
-        times = [moment(self._disruption, "lastTransitionTime")]
+        times = self._marked_at()
         times += [moment(container.last_end, "finishedAt") for container in self._main]
         return [time for time in times if time]
 
@@ -194,8 +224,12 @@ class _Pod:
         deleted = field(self._pod, "metadata", "deletionTimestamp") is not None
         return phase in ("Failed", "Unknown") or (deleted and phase != "Succeeded")
 
-    def _find_disruption(self) -> object:
-        condition = self._conditions.get("DisruptionTarget")
+    def _marked_at(self) -> list[float | None]:
+        return [moment(mark, "lastTransitionTime") for mark in (self._disruption, self._stop)]
+
+    def _mark(self, kind: str) -> object:
+        """Give the condition by which Kubernetes or Kueue says that it is ending the pod."""
+        condition = self._conditions.get(kind)
         if text(condition, "status") != "True":
             return None
         # A drain also marks pods that had died long before. The kubelet marks only those that
@@ -203,15 +237,19 @@ class _Pod:
         marked = moment(condition, "lastTransitionTime")
         ends = [moment(c.state("terminated"), "finishedAt") for c in self._main]
         late = marked and ends and all(end and end + _CLOCK_SLACK < marked for end in ends)
-        return None if late and text(condition, "reason") in _CONTROL_PLANE_REASONS else condition
+        from_afar = kind == _KUEUE_MARK or text(condition, "reason") in _CONTROL_PLANE_REASONS
+        return None if late and from_afar else condition
 
     def _why(self) -> tuple[str, str, bool]:
         """Give the pod's reason, its message, and whether the job cannot have caused the end."""
         reason, mark = text(self._status, "reason"), text(self._disruption, "reason")
-        messages = (text(self._status, "message"), text(self._disruption, "message"))
+        stop = text(self._stop, "reason")
+        messages = (text(part, "message") for part in (self._status, self._disruption, self._stop))
         message = "\n".join(dict.fromkeys(filter(None, messages)))
         if mark in _CONTROL_PLANE_REASONS:
             return mark, message, True
+        if stop == _KUEUE_PREEMPTION:
+            return stop, message, True
         if reason in _KUBELET_PREEMPTIONS or _KUBELET_PREEMPTED.search(message):
             return reason or mark, message, True
         # To the rules, these words mean that the node was at fault, which needs showing.
@@ -220,14 +258,13 @@ class _Pod:
             return "", message or reason, False
         if self._disruption and not reason:
             reason = mark if mark == "TerminationByKubelet" else "DisruptionTarget"
-        return reason, message, False
+        return reason or stop, message, False
 
     def _record(self, faults: list[object]) -> Failure:
         reason, message, preempted = self._why()
         starts = [moment(fault, "startedAt") for fault in faults]
         starts += [moment(container.state("running"), "startedAt") for container in self._main]
-        ends = [moment(fault, "finishedAt") for fault in faults]
-        ends.append(moment(self._disruption, "lastTransitionTime"))
+        ends = [moment(fault, "finishedAt") for fault in faults] + self._marked_at()
         return Failure(
             reason=reason or None,
             log=message or None,
@@ -275,14 +312,19 @@ class _Pod:
         code, reason = whole(fault, "exitCode"), text(fault, "reason")
         message = text(fault, "message")
         findings, cut_short = _termination.unpack(message), message.startswith('{"failclass"')
-        wrapped = code in STATUS.values() and (cut_short or findings or container.runs_wrapper())
+        verdicts = _ANY_STATUS if findings else STATUS.values() if cut_short else ()
+        wrapped = code in verdicts or container.wrapper_gave(code)
         invented = (reason, code) == ("ContainerStatusUnknown", 137)  # The kubelet lost track.
+        started, ended = moment(fault, "startedAt"), moment(fault, "finishedAt")
+        kills = self._kills.get((self.name, container.name), [])
+        hung = started and ended and any(started < time <= ended for time in kills)
         facts = attrs.evolve(
             facts,
             exit_code=None if wrapped or invented else code,
             reason=reason or None,
-            started=moment(fault, "startedAt"),
-            ended=moment(fault, "finishedAt"),
+            stopped_for="hang" if hung else None,
+            started=started,
+            ended=ended,
         )
         if findings:
             # They were made from the same log, and with the job's own exit code.
@@ -293,30 +335,34 @@ class _Pod:
             warning = "failclass run left no whole findings; see its --termination-log"
             facts = attrs.evolve(facts, warnings=f"{facts.source}: {warning}")
         whole_log = log.decode(errors="replace") if isinstance(log, bytes) else log or ""
+        # Only its message says whether a reason to wait is the pod's fault or the node's.
+        waits = code is None
         if log:
-            yield attrs.evolve(facts, log=log)
-        if not log or message not in whole_log:  # The kubelet may give the log's tail.
+            yield attrs.evolve(facts, log=log, reason=None if waits else facts.reason)
+        if not log or waits or message not in whole_log:  # The kubelet may give the log's tail.
             yield attrs.evolve(facts, log=None if cut_short else message or None)
 
     def _placed(self, source: Findings, facts: Failure) -> Findings:
         """Add what the wrapper could not know inside its container."""
         own_names = (None, self.name, text(self._pod, "spec", "hostname"))
 
-        def placed(finding: Finding) -> Finding:
-            evidence = finding.evidence
+        def placed(evidence: Evidence) -> Evidence:
             # Another name is that of a peer, which the line blames.
             here = facts.host and (evidence.host and evidence.host.partition(".")[0]) in own_names
-            evidence = attrs.evolve(
+            return attrs.evolve(
                 evidence,
                 rank=facts.rank if evidence.rank is None else evidence.rank,
                 host=clean(facts.host or "", 253) if here else evidence.host,
                 source=clean(":".join(filter(None, (facts.source, evidence.source)))) or None,
             )
-            return attrs.evolve(finding, evidence=evidence, ended=facts.ended or finding.ended)
 
         return attrs.evolve(
             source,
-            found=tuple(map(placed, source.found)),
+            found=tuple(
+                attrs.evolve(one, evidence=placed(one.evidence), ended=facts.ended or one.ended)
+                for one in source.found
+            ),
+            last_words=source.last_words and placed(source.last_words),
             rank=facts.rank,
             started=facts.started or source.started,
             ended=facts.ended or source.ended,

@@ -11,11 +11,12 @@ from typing import Any
 import attrs
 from hypothesis import strategies as st
 
+from .._classify import classify
 from .._config.catalog import catalog
 from .._failure import Failure
-from .._logs.decoding import Rows
-from .._logs.line_syntax import layout_of
-from .._logs.timeline import TURN_CUES
+from .._logs.decoding import RowDecoder
+from .._logs.launchers import sign_in
+from .._logs.line_syntax import syntax_of
 from .._values import Role
 from ._samples import examples, shipped
 
@@ -70,7 +71,7 @@ def lines_of(log: str | bytes | None) -> list[str]:
 
 
 def _unpacked(log: bytes) -> bytes:
-    reader = Rows()
+    reader = RowDecoder()
     lines: dict[int, list[bytes]] = {}
     for rows, numbers in (*reader.feed(log), *reader.close()):
         for row, number in zip(rows, numbers, strict=True):
@@ -82,7 +83,7 @@ def noisy(failure: Failure, noise: Noise) -> list[Failure]:
     """Give the attempt in which `failure` happened amid `noise`."""
     own = lines_of(failure.log)
     # No launcher puts one rank's prefix on a log that already holds several processes.
-    tagged = any(layout_of(line.encode(errors="replace")).tags for line in own)
+    tagged = any(syntax_of(line.encode(errors="replace")).tags for line in own)
     prefix = "" if tagged else noise.rank_prefix
     rank = noise.rank if failure.rank is None and not tagged else failure.rank
     # A made-up time would contradict the log's own, whose order tells one attempt from the next.
@@ -96,7 +97,7 @@ def noisy(failure: Failure, noise: Noise) -> list[Failure]:
         others = [prefix.format(p.rank) + line for p in joining for line in lines_of(p.log)]
         lines = others + lines if noise.peers_first else lines + others
         # Once a launcher has reported the job's end, more progress is a restart and not noise.
-        if not any(cue in line.lower() for line in own + others for cue in TURN_CUES):
+        if not any(map(sign_in, own + others)):
             lines += [prefix.format(_PEER_RANKS) + line for line in progress]
         rank, peers = None, [peer for peer in peers if peer not in joining]
     if noise.killed_peer:
@@ -117,7 +118,10 @@ def _sets_the_scene(log: str | bytes) -> bool:
 
 @functools.cache
 def symptoms() -> list[Failure]:
-    return [failure for failure in examples(shipped(Role.SYMPTOM)) if failure.phase == "run"]
+    """Give one example of each rule for what a peer prints."""
+    rules = shipped(Role.SYMPTOM, Role.WRAPPER)
+    own = [[f for f in examples([rule]) if classify(f).rule == rule.id][:1] for rule in rules]
+    return [f for failures in own for f in failures if f.phase == "run" and not f.stopped_for]
 
 
 def each_noise() -> Iterator[Noise]:

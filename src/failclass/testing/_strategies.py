@@ -62,6 +62,7 @@ _CONTEXT: dict[str, st.SearchStrategy[Any]] = {
     "started": st.sampled_from([0, 100]),
     "ended": st.sampled_from([100, 101, 110, 4000]) | st.floats(),
     "phase": st.sampled_from(PHASES),
+    "stopped_for": st.sampled_from(["peer", "hang"]),
     "consecutive": st.integers(0, 5),
     "reason": st.sampled_from(["Error", "FAILED"]) | _JUNK,
     "labels": st.dictionaries(_JUNK, _JUNK, max_size=2),
@@ -119,7 +120,7 @@ def meeting(rules: Sequence[Rule]) -> st.SearchStrategy[Failure]:
     @st.composite
     def failure_of_a_rule(draw: st.DrawFn) -> Failure:
         rule = _pick(draw, rules)
-        from_conditions = draw(st.booleans()) or not rule.matches
+        from_conditions = draw(st.booleans()) or not examples([rule])
         return _pick(draw, (from_conditions and described(rule)) or examples([rule]) or [_BLANK])
 
     return failure_of_a_rule() if rules else st.nothing()
@@ -255,7 +256,7 @@ def _rules() -> st.SearchStrategy[list[dict[str, Any]]]:
     }
     options: dict[str, st.SearchStrategy[Any]] = {
         "verdict": st.sampled_from(Verdict),
-        "role": st.sampled_from(Role),
+        "role": st.sampled_from([role for role in Role if role is not Role.CHANCE]),
         "unless": patterns,
         "after": patterns,
         "sees": st.sampled_from(["warnings", "survived"]),
