@@ -54,6 +54,42 @@ def test_my_watchdog_kills_a_job_that_hangs(log, category):
     assert "OOM killer" not in decision.hint
 
 
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"log": "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T10:00:00 ***"},
+        {"reason": "CANCELLED by 1000"},
+        {"log": traceback("NameError: name 'a' is not defined") + "using the slow path\n"},
+        {"log": traceback("AttributeError: 'NoneType' object has no attribute 'save'")},
+    ],
+    ids=["scancel", "its state", "an error that it outlived", "its signal handler"],
+)
+def test_what_my_watchdog_brings_about_is_no_abort(facts):
+    assert decide(exit_code=143, stopped_for="hang", **facts).verdict == "count_and_retry"
+
+
+@pytest.mark.parametrize(
+    "peer",
+    [
+        Failure(log=traceback(RESET), exit_code=-9, rank=0, stopped_for="peer"),
+        Failure(log=traceback(RESET), exit_code=1, rank=0),
+        Failure(exit_code=-9, rank=0),
+    ],
+)
+def test_a_peers_end_does_not_hide_the_culprits_last_words(peer):
+    culprit = Failure(log="FATAL: bad shard map\n", exit_code=3, rank=2)
+    assert "bad shard map" in str(classify([culprit, peer]))
+
+
+def test_the_first_complaint_tells_failures_with_one_trailer_apart():
+    logs = [f"ERROR: {fault}\nJob failed\n" for fault in ("mount failed", "lease lost")]
+    assert len({decide(log, exit_code=2).fingerprint for log in logs}) == 2
+
+
+def test_a_traced_command_is_never_shown_as_it_may_hold_a_password():
+    assert "hunter2" not in str(decide("+ mysql -uroot -phunter2 db\n", exit_code=1))
+
+
 def test_my_solver_gives_up_in_words_that_no_rule_knows():
     def failure(cell):
         log = f"{steps(3)}solver: mesh is too coarse at cell {cell}\nwall time 3 s\n\n-----\n"
@@ -84,6 +120,7 @@ def test_last_words_stand_before_the_launchers_report(report):
     [
         (steps(3), 1, "step 2 loss 0.333"),
         ("cannot find the cache\n" + steps(1), 1, "step 0 loss 1.000"),
+        ("No checkpoint found, starting anew", 1, "No checkpoint found, starting anew"),
         ("checks failed: 0", 1, "checks failed: 0"),
         ("response: I cannot do that", 1, "response: I cannot do that"),
         ("WARNING cannot find the cache", 1, "cannot find the cache"),

@@ -23,7 +23,7 @@ class Decision(Stored):
     """What to do about one failed attempt, and why.
 
     `rule` is None where no rule matched; `evidence` then holds the job's last words, if any.
-    `doubted` is an error that would abort, had it been sure. `failures_left` counts the restarts
+    `doubted` is another error that may be the real cause. `failures_left` counts the restarts
     that the budget still allows, and `followers` the other ranks that showed only symptoms.
     `basis` is None only in a decision that was stored without one.
 

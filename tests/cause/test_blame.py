@@ -36,10 +36,7 @@ def test_the_explanation_names_the_culprit_its_followers_and_the_losers():
     decision = classify([*workers, worker(BUG, rank=4, host="gpu-2", source="4.log")])
     for part in (BUG, "rank 4, host gpu-2, 4.log, line 7", "4 other ranks only followed"):
         assert part in str(decision)
-    assert (
-        "network.peer-lost lost: it is what a process prints when another one has died"
-        in decision.explain()
-    )
+    assert "network.peer-lost lost: it is a symptom" in decision.explain()
 
 
 def test_users_rules_rank_in_order_between_stated_and_causes():

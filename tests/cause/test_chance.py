@@ -32,6 +32,12 @@ def life(failures, policy=None, **facts):
         (" 30%| | 3/10 [1:02:03<2:00:00, 1200s/it]\n" + KEY, "62 minutes"),
         (clocked(0, 5, 10) + KEY, "10 minutes"),
         ("step 700\nstep 800\n" + KEY, "step 800"),
+        ("step 12,400 | loss 0.3\n" + KEY, "step 12400"),
+        ("9049/50000 ━━━━━━ 2:10:00 120ms/step - loss: 0.2\n" + KEY, "step 9049"),
+        ("|    iterations   | 899 |\n|    iterations   | 900 |\n" + KEY, "step 900"),
+        (steps(3, 9000) + "val step 1 loss 0.3\n" * 99 + KEY, "step 9002"),
+        (steps(3, 9000) + "Eval: 5%| | 1/20 [00:01<00:20, 3it/s]\n" * 90_000 + KEY, "step 9002"),
+        ("eval step 500 loss 0.3\n" + KEY, "step 500"),
         ('{"message": "train", "step": 900, "loss": 0.5}\n' + KEY, "step 900"),
         (steps(200) + "x\n" * 200_000 + KEY, "step 199"),
         (KEY.replace("in step", "in _read_header"), "being read"),
@@ -43,11 +49,16 @@ def life(failures, policy=None, **facts):
         (OUTAGE + "x\n" * 29 + KEY, "a network fault"),
         (OUTAGE + "x\n" * 99 + OUTAGE + "x\n" * 9 + KEY, "a network fault"),
         (traceback("ConnectionResetError: [Errno 104]", "fetch") + KEY, "a network fault"),
+        (
+            "WARNING: Retrying after connection broken by 'NewConnectionError'\n"
+            "ERROR: No matching distribution found for apex\n",
+            "a network fault",
+        ),
         ("step 7 loss nan\n" + ASSERT, "NaN"),
         (prefixed("[rank1]: ", KEY) + prefixed("[rank0]: ", steps(11)), "other ranks got past"),
         (prefixed("[rank1]: ", NO_FILE) + prefixed("[rank0]: ", traceback(RESET)), "other ranks"),
     ],
-    ids=range(20),
+    ids=range(27),
 )
 def test_probation_costs_one_restart_and_says_why(log, sign):
     first, second = life([Failure(log=log)] * 2)
@@ -62,6 +73,7 @@ def test_probation_costs_one_restart_and_says_why(log, sign):
         steps(3, 97) + KEY,
         "Epoch 1: 5%| | 3/60 [00:02<00:40, 1.4it/s]\n" + KEY,
         clocked(0, 5, 9) + KEY,
+        steps(2) + KEY + "srun: Terminating job step 4707702.0\n",
         "save_step: 5000\nwarmup_step: 300\n" + KEY,
         "Tokenizing: 100%| | 5000/5000 [20:00<00:00, 4.1it/s]\n" + KEY,
         "Downloading: 50%| | 500/1000 [00:02<00:02, 9it/s]\n" + KEY,
@@ -80,7 +92,7 @@ def test_probation_costs_one_restart_and_says_why(log, sign):
         prefixed("[rank1]: ", KEY) + prefixed("[rank0]: ", steps(10)),
         prefixed("[rank1]: ", KEY) + prefixed("[rank0]: ", traceback(RESET)),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_no_sign_of_chance_aborts_at_once(log):
     assert decide(log).verdict == "abort"

@@ -27,6 +27,9 @@ LOST = traceback("ConnectionResetError: [Errno 104] Connection reset by peer")
 GLOO = traceback("RuntimeError: [gloo/pair.cc:553] Connection closed by peer")
 NO_FLAG = "train.py: error: unrecognized arguments: --lr-decay 3\n"
 CAUGHT = traceback(MISSING, "setup")
+GIVING_UP = "ERROR: upstream is not ready, giving up\n"
+RESUMED = "2026-01-01 14:00:09 INFO Resuming\n"
+CANCEL = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T10:00:00 ***\n"
 
 
 def rank(number, log):
@@ -57,6 +60,10 @@ def chatter(count):
             1,
             id="kills",
         ),
+        pytest.param(traceback(MISSING) + "wandb:  loss 0.3\n" * 120, 1, id="W&B's summary"),
+        pytest.param(traceback(MISSING) + "n1:7:9 [0] NCCL INFO closed\n" * 120, 1, id="NCCL"),
+        pytest.param(rank(1, traceback(MISSING)) + chatter(300) + FAILED, 1, id="slow peers"),
+        pytest.param(prefixed("output: ", traceback(MISSING)), 1, id="a wrapper's label"),
         pytest.param(traceback(MISSING) + FAILED, 137, id="the launcher killed the rest"),
         pytest.param(rank(1, traceback(MISSING)), 143, id="a rank that was slow to exit"),
         pytest.param(traceback(MISSING) + "Segmentation fault\n", 139, id="a crash at exit"),
@@ -112,6 +119,9 @@ def test_a_last_word_aborts(log, exit_code):
         (traceback(MISSING) + steps(3), 1, "work went on"),
         (CAUGHT + "INFO shard 3 written\n", 1, "the job went on after it"),
         (NO_FLAG + "+ curl -sf -O http://store/table.csv\n", 7, "the job went on after it"),
+        (CAUGHT + chatter(9) + GIVING_UP, 1, "the job went on after it"),
+        (traceback(MISSING) + chatter(20) + GIVING_UP, 1, "the job went on after it"),
+        (rank(1, traceback(MISSING)) + chatter(300), 1, "went on writing"),
         (CAUGHT + steps(5) + CAUGHT, 1, "survived such errors before"),
         (traceback(MISSING) + steps(5) + traceback(MISSING) + GLOO, 1, "work went on"),
         (prefixed("(Env pid=1) ", CAUGHT) + f"(Env pid=2) {MISSING}\n" + HANG, 1, "came after it"),
@@ -128,13 +138,23 @@ def test_a_last_word_aborts(log, exit_code):
             "earlier attempt",
         ),
     ],
-    ids=range(27),
+    ids=range(30),
 )
 def test_an_error_that_may_have_been_survived_counts_and_is_still_shown(log, exit_code, why):
     decision = decide(log, exit_code=exit_code)
     assert decision.verdict == COUNT
     assert why in decision.explain()
     assert "apex" in str(decision) or "--lr-decay" in str(decision)
+
+
+@pytest.mark.parametrize("label", ["```", "```python", "<tool_response>", "Sandbox stderr:"])
+def test_a_traceback_under_a_label_is_a_sample(label):
+    assert decide(f"{label}\n{traceback(MISSING)}").verdict == COUNT
+
+
+def test_a_sample_in_an_errors_message_names_no_type():
+    error = f"ConnectionResetError: closed while sending sample: {MISSING}"
+    assert decide(traceback(error)).category == "network"
 
 
 def test_a_process_dies_once_so_the_last_bug_is_the_cause():
@@ -176,8 +196,18 @@ def test_an_interrupt_explains_the_way_down_if_the_exit_code_fits(after, exit_co
         (traceback("KeyError: 'GPU is lost'"), COUNT),
         (traceback("RuntimeError: Cuda failure 'uncorrectable ECC error encountered'"), "retry"),
         ("job 12 is evicted", COUNT),
+        (PREEMPTED + "\n" + "Received SIGTERM, saving\n" * 128, "retry"),
+        (PREEMPTED + "\n" + traceback(OOM), "retry"),
+        (PREEMPTED + "\n" + RESUMED + traceback(OOM), COUNT),
+        (PREEMPTED + "\n" + RESUMED + traceback("KeyError: 'a'"), COUNT),
+        (CANCEL + RESUMED + LOST, COUNT),
+        ("GPU is lost\n" + traceback(OOM), COUNT),
+        (traceback(ECC, "setup") + LOST, COUNT),
+        (traceback(ECC, "setup") + GLOO, "retry"),
+        (traceback(ECC) + LOST, "retry"),
+        ("could not synchronize on CUDA context: CUDA_ERROR_ECC_UNCORRECTABLE", "retry"),
     ],
-    ids=range(15),
+    ids=range(25),
 )
 def test_a_free_retry_needs_a_fault_that_the_job_did_not_outlive(log, verdict):
     assert decide(log).verdict == verdict
@@ -197,6 +227,8 @@ def test_the_jobs_own_talk_of_preemption_is_free_only_up_to_the_cap():
         ("Shutdown", "retry"),
         ("Shutdown requested by user", COUNT),
         ("CANCELLED by 1000", "abort"),
+        ("CANCELLED by root", "abort"),
+        ("Preempted by job 4", "retry"),
         ("Cancelled due to node failure", COUNT),
     ],
 )
@@ -278,3 +310,13 @@ def test_a_librarys_own_check_is_a_bug_whatever_its_wording(file, statement, mes
 
 def test_a_log_service_that_quotes_a_platforms_reason_still_speaks_for_it():
     assert decide(json.dumps({"status": {"reason": "PreemptionByScheduler"}})).verdict == "retry"
+
+
+@pytest.mark.parametrize("state", ["RUNNING", "FAILED"])
+def test_a_job_that_slurm_did_not_cancel_got_only_its_warning_signal(state):
+    assert decide(CANCEL, reason=state).verdict == COUNT
+
+
+def test_an_error_in_a_rank_that_exited_well_is_not_why_a_silent_one_failed():
+    ranks = [Failure(log=traceback(MISSING), exit_code=0, rank=0), Failure(exit_code=1, rank=1)]
+    assert classify(ranks).verdict == COUNT

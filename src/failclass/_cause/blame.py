@@ -17,7 +17,7 @@ from typing import NamedTuple
 from .._decision import Alternative
 from .._matching.rulebook import Tier
 from .._policy import Policy, book_of, verdict_of
-from .._values import Category, Evidence, Findings, Role, Verdict
+from .._values import Category, Evidence, Findings, Verdict
 from .chance import chance_of
 from .effects import without_effects
 from .explanation import alternatives
@@ -33,7 +33,7 @@ class Blame(NamedTuple):
     """The root cause.
 
     `doubt` says why its own verdict gave way to count_and_retry, and `chance` why it may not come
-    back. `doubted` is an error that would have aborted, had it been sure.
+    back. `doubted` is another error that may be the real cause.
     """
 
     root: Suspect | None
@@ -59,9 +59,18 @@ def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
     ]
     left, effects = without_effects(best)
     root = min(left, key=lambda s: _MOST_CAREFUL_FIRST.index(s.verdict), default=None)
+    last_words, complained = _last_words(sources)
+    if (
+        root
+        and last_words
+        and complained
+        and root.finding.doubt
+        and root.finding.rank != last_words.rank
+    ):
+        root = None  # Another rank's own complaint says more than an error that is in doubt.
     others = alternatives(suspects, root, effects)
     unseen = _blind_spot(sources, policy, root)
-    evidence, name = _identity(root, sources)
+    evidence, name = _identity(root, last_words, complained)
     name = None if unseen else name
     if root is None:
         usual = None if unseen else policy.verdicts.get(Category.UNKNOWN)
@@ -69,6 +78,8 @@ def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
     doubt = unseen or _disagreement(root, left) or doubt_of(root.finding, root.verdict)
     doubt = doubt or _too_late(root, suspects)
     verdict = Verdict.COUNT_AND_RETRY if doubt else root.verdict
+    unexplained = complained and (root.entry.is_kill or root.entry.tier is Tier.SYMPTOM)
+    doubted = _doubted(root, suspects) or (last_words if unexplained else None)
     return Blame(
         root=root,
         verdict=verdict,
@@ -77,7 +88,7 @@ def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
         alternatives=others,
         doubt=doubt,
         chance=chance_of(left, suspects, sources) if verdict is Verdict.ABORT else None,
-        doubted=_doubted(root, suspects) if verdict is Verdict.COUNT_AND_RETRY else None,
+        doubted=doubted if verdict is Verdict.COUNT_AND_RETRY and doubted != evidence else None,
         hosts=_bad_hosts(left, suspects),
         followers=_followers(sources, root),
     )
@@ -85,7 +96,7 @@ def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
 
 def _suspects(sources: Sequence[Findings], policy: Policy) -> Iterator[Suspect]:
     by_id = book_of(policy).by_id
-    another_failed = any(source.found and not source.succeeded for source in sources)
+    another_failed = any((s.found or s.last_words) and not s.succeeded for s in sources)
     reasons = {source.reason for source in sources}
     for index, source in enumerate(sources):
         for finding in source.found:
@@ -145,26 +156,28 @@ def _blind_spot(sources: Sequence[Findings], policy: Policy, root: Suspect | Non
     return None
 
 
+def _last_words(sources: Sequence[Findings]) -> tuple[Evidence | None, bool]:
+    """A complaint goes first, and then the process that ended first."""
+    best = min(
+        (source for source in sources if source.last_words),
+        key=lambda s: (not s.complained, s.ended or math.inf, repr(s.last_words)),
+        default=None,
+    )
+    return (best.last_words, best.complained) if best else (None, False)
+
+
 def _identity(
-    root: Suspect | None, sources: Sequence[Findings]
+    root: Suspect | None, words: Evidence | None, complained: bool
 ) -> tuple[Evidence | None, str | None]:
     """Give the evidence and the fingerprint. Where no rule names a cause, last words serve."""
-    if root:
-        rule, finding = root.entry.rule, root.finding
-        named = rule.category is not Category.UNKNOWN or not root.entry.shipped
-        if named or (finding.raised and rule.role is not Role.WRAPPER):
-            return finding.evidence, fingerprint(rule.id, finding.evidence)
-    spoke = [
-        (not s.complained, s.ended or math.inf, repr(s.last_words), s.last_words)
-        for s in sources
-        if s.last_words
-    ]
-    quiet, _, _, words = min(spoke, key=lambda each: each[:3], default=(True, 0, "", None))
-    if words and not quiet and not (root and root.entry.is_kill):
+    named = root and (root.entry.says_why(root.finding.raised) or root.entry.is_kill)
+    if words and complained and not named:
         return words, fingerprint("", words)
-    if root and root.finding.raised:
-        return root.finding.evidence, fingerprint(root.entry.rule.id, root.finding.evidence)
-    return root.finding.evidence if root else words, None  # Every bare kill looks the same.
+    if root is None:
+        return words, None
+    evidence, telling = root.finding.evidence, root.finding.raised or root.entry.says_why(False)
+    # Every bare kill or exit code looks the same, whatever caused it.
+    return evidence, fingerprint(root.entry.rule.id, evidence) if telling else None
 
 
 def _doubted(root: Suspect, suspects: list[Suspect]) -> Evidence | None:

@@ -57,11 +57,8 @@ def _hides(harmless: Match, match: Match) -> bool:
 def _best_on_its_exception(match: Match) -> tuple[bool, int, bool, bool, int]:
     """On one exception a known symptom says more than its bare type, so the two share a tier."""
     entry = match.entry
-    any_exception, bug = (
-        "BaseException" in entry.types,
-        entry.is_bug and entry.verdict is Verdict.ABORT,
-    )
-    return match.on_later_line, min(entry.tier, Tier.FALLBACK), any_exception, bug, entry.order
+    tier, any_exception = min(entry.tier, Tier.FALLBACK), "BaseException" in entry.types
+    return match.on_later_line, tier, any_exception, entry.aborts_as_a_bug, entry.order
 
 
 def _best_in_its_chain(match: Match) -> tuple[_Says, bool, int]:

@@ -14,7 +14,7 @@ _WHY_LOWER = {
     Tier.USER: "the platform's word, and rules with first = true, go before your other rules",
     Tier.CAUSE: "the platform's word and your own rules go before the catalog's causes",
     Tier.FALLBACK: "an exception's type or an exit code says less than a known message",
-    Tier.SYMPTOM: "it is what a process prints when another one has died",
+    Tier.SYMPTOM: "it is a symptom: it shows that something died or hung, but not why",
 }
 
 

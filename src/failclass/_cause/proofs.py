@@ -25,7 +25,7 @@ from .._values import Category, Role, Verdict
 AT_ONCE = 5  # Rows.
 JUST_BEFORE = 30
 _AT_LENGTH = 100
-_AT_LENGTH_IF_NOT_UNCAUGHT = 50
+_CAUGHT = (Handling.CAUGHT, Handling.IGNORED)
 _NO_EFFECT_OF_A_CANCEL = (Category.HARDWARE, Category.MEMORY, Category.HANG)
 
 
@@ -44,23 +44,15 @@ def judge(hits: Sequence[Hit], timeline: Timeline, ending: Ending) -> None:
     """Take the hits of one log, in order."""
     for hit in hits:
         _judge_alone(hit, timeline, ending)
-    if len(hits) == 1 and (hit := hits[0]).handling is Handling.UNCAUGHT:  # Most ranks of a job.
-        if hit.sure and hit.entry.shipped and hit.entry.tier is not Tier.STATED:
-            hit.unproved = _not_last_word(hit, [], timeline, ending, False)
+    if not (sure := [hit for hit in hits if hit.sure and hit.entry.shipped]):
         return
-    work = (
-        ending.last_work()
-        if any(h.sure and h.handling is not Handling.UNCAUGHT for h in hits)
-        else None
-    )
+    ends_the_log = len(sure) == 1 and not sure[0].point.output_after  # As most ranks' errors do.
+    work = None if ends_the_log else ending.last_work()
     outlived = {(hit.entry, hit.handling) for hit in hits if hit.outlived}
     # Ray prints a repeated traceback only once, and after that just its last line.
     outlived |= {
-        (h.entry, Handling.UNKNOWN)
-        for h in hits
-        if h.has_frames and h.handling in (Handling.CAUGHT, Handling.IGNORED)
+        (h.entry, Handling.UNKNOWN) for h in hits if h.handling in _CAUGHT and h.has_frames
     }
-    sure = [hit for hit in hits if hit.sure and hit.entry.shipped]
     # Ranks print the same errors, so the last of each kind stands for the other processes.
     last = {(h.entry, h.handling, timeline.attempts.is_teardown(h.row)): h for h in sure}
     streams: dict[object, list[Hit]] = {}
@@ -68,27 +60,26 @@ def judge(hits: Sequence[Hit], timeline: Timeline, ending: Ending) -> None:
         streams.setdefault(hit.point.stream, []).append(hit)
     for hit in sure:
         later = [h for h in (*streams[hit.point.stream], *last.values()) if h.row > hit.row]
-        if hit.entry.tier is Tier.STATED or hit.entry.verdict is Verdict.RETRY:
-            _doubt_if_a_bug_follows(hit, later)
-        if hit.entry.tier is not Tier.STATED:
-            if work and hit.handling is not Handling.UNCAUGHT and _is_later_work(work, hit):
-                hit.unproved = "the job went on after it"
-            hit.unproved = hit.unproved or _not_last_word(
-                hit, later, timeline, ending, (hit.entry, hit.handling) in outlived
-            )
+        went_on = work is not None and _shows_work_after(work, hit)
+        if hit.entry.tier is Tier.STATED:
+            _doubt_a_stale_notice(hit, later, went_on)
+            continue
+        if hit.entry.verdict is Verdict.RETRY:
+            _doubt_an_outlived_fault(hit, later)
+        if went_on:
+            hit.unproved = "the job went on after it"
+        repeated = (hit.entry, hit.handling) in outlived
+        hit.unproved = hit.unproved or _not_last_word(hit, later, timeline, ending, repeated)
 
 
 def _judge_alone(hit: Hit, timeline: Timeline, ending: Ending) -> None:
-    entry, uncaught = hit.entry, hit.handling is Handling.UNCAUGHT
-    stated = entry.tier is Tier.STATED
+    entry, stated = hit.entry, hit.entry.tier is Tier.STATED
     enough_steps = ENOUGH_STEPS if stated else 1 if hit.handling is Handling.CAUGHT else 2
-    at_length = (
-        _AT_LENGTH if uncaught or entry.verdict is not Verdict.ABORT else _AT_LENGTH_IF_NOT_UNCAUGHT
-    )
     if hit.handling is Handling.QUOTED:
         hit.survived, hit.doubt = True, "the job only quoted these words"
     elif entry.rule.sees != "survived" and timeline.steps_since(hit.point) >= enough_steps:
-        hit.outlived, hit.survived, hit.doubt = True, not uncaught, "work went on after it"
+        hit.outlived, hit.doubt = True, "work went on after it"
+        hit.survived = hit.handling is not Handling.UNCAUGHT  # Buffered steps are printed late.
     elif entry.rule.sees == "fatal" and hit.handling is Handling.IGNORED:
         hit.survived = True
     elif hit.row <= timeline.attempts.guessed_boundary:
@@ -97,35 +88,71 @@ def _judge_alone(hit: Hit, timeline: Timeline, ending: Ending) -> None:
         hit.doubt = "it ended only a thread"
     elif not entry.shipped:
         return
+    elif ending.stopped_for and (entry.rule.category is Category.CANCELLED or entry.is_kill):
+        hit.survived, hit.doubt = True, "the launcher itself stopped the process"
     elif ending.stopped_for == "peer" and not stated:
         hit.doubt = "the launcher was stopping this process, because another had failed"
-    elif (
-        ending.stopped_for
-        and not stated
-        and (entry.rule.category is Category.CANCELLED or entry.is_kill)
-    ):
-        hit.doubt = "the launcher was stopping this process, because it hung"
-    elif timeline.output_since(hit.point, to_the_end=stated) > at_length:
+    elif _wrote_on(hit, timeline):
         hit.outlived, hit.doubt = True, "the job went on writing long after it"
+    elif ending.stopped_for and entry.rule.depends_on_value:
+        hit.chance = "it may have been raised as the launcher stopped the job"
 
 
-def _doubt_if_a_bug_follows(hit: Hit, later: list[Hit]) -> None:
-    """No retry is free where a bug ended the job. But errors on the way down are no bugs."""
-    stated, output = hit.entry.tier is Tier.STATED, hit.point.output_after
+def _wrote_on(hit: Hit, timeline: Timeline) -> bool:
+    uncaught = hit.handling is Handling.UNCAUGHT
+    reported = uncaught and hit.rank is not None and timeline.attempts.error_exit_at is not None
+    if reported and not timeline.steps_of_all_since(hit.point):
+        return False  # A rank died, as the launcher says. The output is the other ranks'.
+    most = _AT_LENGTH if uncaught or hit.entry.verdict is not Verdict.ABORT else _AT_LENGTH // 2
+    return timeline.output_since(hit.point, to_the_end=hit.entry.tier is Tier.STATED) > most
+
+
+def _shows_work_after(work: Line, hit: Hit) -> bool:
+    """An error is often reported in several lines, and a script may go on after its child died."""
+    rows, uncaught = work.position - hit.row, hit.handling is Handling.UNCAUGHT
+    if work.syntax.error:
+        follows = rows > (AT_ONCE if hit.raised and not uncaught else JUST_BEFORE // 2)
+    else:
+        follows = rows > 0 and not uncaught
+    return follows and all(map(operator.eq, work.stream, hit.point.stream))
+
+
+def _doubt_a_stale_notice(notice: Hit, later: list[Hit], went_on: bool) -> None:
+    """Other output and then a failure, after the platform's notice, may be the next attempt's."""
+    output = notice.point.output_after
+    cancel = notice.entry.verdict is Verdict.ABORT
     for other in sorted(later, key=lambda other: other.row):
-        if other.entry.is_bug and other.entry.verdict is Verdict.ABORT and other.match.exception:
-            by_value = other.entry.rule.depends_on_value
-            if stated:
-                ended_the_job = output >= (2 * AT_ONCE if by_value else 2)
-            else:
-                own_effect = by_value and hit.handling is Handling.UNCAUGHT
-                ended_the_job = _may_be_one_process(hit, other) and not own_effect
-            if ended_the_job:
-                hit.doubt = "the job went on after it, and a bug ended it"
-                if stated or other.row - hit.row <= JUST_BEFORE:
-                    other.doubt = f"it may be an effect of the {hit.entry.rule.category} before it"
-        elif not other.match.exception:  # A notice often comes as several lines.
+        entry = other.entry
+        if entry.aborts_as_a_bug:
+            stale = went_on or output >= (2 * AT_ONCE if entry.rule.depends_on_value else 2)
+        else:
+            own_failure = entry.tier is Tier.CAUSE or cancel
+            stale = went_on and own_failure and other.handling is Handling.UNCAUGHT
+        if stale:
+            notice.doubt = other.doubt = "the log may hold two attempts"
+        if not other.raised:  # A notice often comes as several lines.
             output = max(output, other.point.output_after)
+
+
+def _doubt_an_outlived_fault(fault: Hit, later: list[Hit]) -> None:
+    """No retry is free where the process then died of something that the fault can't explain."""
+    uncaught = fault.handling is Handling.UNCAUGHT
+    for other in later:
+        if not other.raised or not _may_be_one_process(fault, other):
+            continue
+        rule = other.entry.rule
+        if other.entry.aborts_as_a_bug and not (uncaught and rule.depends_on_value):
+            fault.doubt = "the job went on after it, and a bug ended it"
+            if other.row - fault.row <= JUST_BEFORE:
+                other.doubt = (
+                    f"it may be an effect of the {fault.entry.rule.category} fault before it"
+                )
+        elif not uncaught and other.handling is Handling.UNCAUGHT:
+            own_connection = (
+                fault.raised and rule.category is Category.NETWORK and not other.speaks_of_peers
+            )
+            if own_connection or rule.category is Category.MEMORY:
+                fault.doubt = "the job went on after it, and died of something else"
 
 
 def _not_last_word(
@@ -138,7 +165,9 @@ def _not_last_word(
     died_at_once = hit.handling is Handling.UNCAUGHT and hit.point.output_after <= AT_ONCE
     # A launcher may stop a rank that is slow to exit, and a process may crash as it exits.
     fits = died_at_once and (ending.crashed or (ending.terminated and hit.rank is not None))
-    if (ending.killed or ending.crashed) and not (reported or fits):
+    if ending.stopped_for:  # Or it may hang as it exits.
+        fits = hit.handling is Handling.UNCAUGHT and not hit.point.output_after
+    if (ending.killed or ending.crashed or ending.stopped_for) and not (reported or fits):
         return "the process was killed after it, so it may have survived the error"
     others = [
         other
@@ -175,10 +204,6 @@ def _died_of(other: Hit, hit: Hit, has_launcher: bool) -> bool:
     if has_launcher:
         return between > JUST_BEFORE and hit.rank is None
     return hit.rank is None and not (other.speaks_of_peers and other.start - hit.row <= AT_ONCE)
-
-
-def _is_later_work(work: Line, hit: Hit) -> bool:
-    return work.position > hit.row and all(map(operator.eq, work.stream, hit.point.stream))
 
 
 def _may_be_one_process(a: Hit, b: Hit) -> bool:

@@ -15,7 +15,7 @@ from .._values import Category, Finding, Verdict
 # Slurm prints the same line for its warning signal as for scancel. Only the job's state tells.
 _NOT_CANCELLED = (
     *("FAILED", "COMPLETED", "TIMEOUT", "DEADLINE", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY"),
-    *("PREEMPTED", "REQUEUED", "SPECIAL_EXIT"),
+    *("PREEMPTED", "REQUEUED", "SPECIAL_EXIT", "RUNNING"),
 )
 
 

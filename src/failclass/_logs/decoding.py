@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 
 from .._text import ESCAPE, encoding_of
-from .json_records import HAS_MESSAGE, unwrap
+from .exports import Export
 from .quoting import is_quoted
 
 _BLOCK = 1 << 18
@@ -51,7 +51,8 @@ class RowDecoder:
         self._rest = b""
         self._continued = False
         self._line = 0
-        self._in_document = False
+        self._export: Export | None = None
+        self.misread: str | None = None
 
     def feed(self, chunk: str | bytes) -> Iterator[Block]:
         for start in range(0, len(chunk), _BLOCK):
@@ -97,9 +98,7 @@ class RowDecoder:
             yield data
 
     def _decode(self, data: bytes) -> bytes:
-        if (
-            self._decoder is None and data.isascii()
-        ):  # It has no byte-order mark, and needs no work.
+        if self._decoder is None and data.isascii():  # It needs no work.
             return data
         if not self._decoder:
             head = b"" if self._line or self._rest else data
@@ -120,13 +119,19 @@ class RowDecoder:
             data = re.sub(_ESCAPE, b"", data)
         rows, numbers = _number(data.removesuffix(b"\n"), self._line + (not continued))
         self._line = numbers[-1]
-        if numbers[0] == 1:
-            self._in_document = rows[0].strip() in (b"{", b"[")
-        wrapped = b'"' in data and (b"{" in data or self._in_document) and HAS_MESSAGE.search(data)
+        if not (export := self._export):
+            export = self._export = Export(data)
+            if export.newest_first and last:
+                rows, numbers = rows[::-1], numbers[::-1]
+            elif export.newest_first:
+                self.misread = (
+                    "the log is newest first, and too long to reverse; export it oldest first"
+                )
+        wrapped = export.wraps(data)
         quoted = b"\\" in data and _QUOTED_TRACEBACK in data
         if not wrapped and not quoted and max(map(len, rows)) <= _MAX_ROW:
             return rows, numbers
-        pieces = [_pieces(row, self._in_document) for row in rows]
+        pieces = [_pieces(row, export if wrapped else None) for row in rows]
         repeated = map(itertools.repeat, numbers, map(len, pieces))
         return list(itertools.chain(*pieces)), list(itertools.chain(*repeated))
 
@@ -153,13 +158,12 @@ def _salvage(unpacker: zlib._Decompress, raw: bytes) -> bytes:
     return bytes(data)
 
 
-def _pieces(row: bytes, in_document: bool) -> list[bytes]:
-    if b'"' in row and HAS_MESSAGE.search(row):
-        text = unwrap(row.decode(errors="replace"), in_document)
-        row = re.sub(_ESCAPE, b"", text.encode(errors="replace"))
+def _pieces(row: bytes, export: Export | None) -> list[bytes]:
+    if export:
+        row = re.sub(_ESCAPE, b"", export.text_of(row).encode(errors="replace"))
     if (at := row.find(_QUOTED_TRACEBACK)) >= 0:
         lead = row[:at].decode(errors="replace").removesuffix("Traceback ")
-        if not is_quoted(lead, 0, len(lead), bare_quotes=False):
+        if not is_quoted(lead, 0, len(lead), traceback=True):
             row = row.replace(b"\\n", b"\n").replace(b'\\"', b'"').replace(b"\\'", b"'")
     if len(row) <= _MAX_ROW:
         return row.splitlines() or [b""]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from .._text import lazy
 
-_VALID = lazy(r"(?a)(?!.{254})(?:[A-Za-z\d][\w.-]*|[\da-fA-F]*:[\da-fA-F:.]+)")
+_VALID = lazy(r"(?a)(?!.{254}|.*(?:\.\.|:::))(?:[A-Za-z\d][\w.-]*|[\da-fA-F]*:[\da-fA-F:.]+)")
 _LIKE_A_MACHINE = lazy(
-    r"^(?:localhost|[\d.]{7,15})$|\.[a-z][a-z\d-]*\.[a-z]+$|(?:^|[a-z-])0\d{2}|(?:\d[a-z]+){2}\d+$"
-    r"|(?:^|[-\d])(?:gpu|cpu|tpu|worker|master|compute|dgx|hgx|nid|cn|ip|vm|srv|algo|[cgn])-?\d"
-    r"|node|host|server|machine"
+    r"^(?:localhost|[\d.]{7,15})$|\.[a-z][a-z\d-]*\.[a-z]+$|[a-z]0\d+$|(?:\d[a-z]+){2}\d+$"
+    r"|(?:^|[-\d])(?:[gct]pu|worker|master|compute|[dh]gx|hpc|nid|cn|ip|vm|srv|algo|[cgn])-?\d"
+    r"|^[abhlv]\d{2,3}-\d|node|host|server|machine|^(?!fold|run|trial|seed|shard|part|exp).*-0\d"
 )
 
 

@@ -17,7 +17,9 @@ _TRIED = 60
 _LONGEST_ROW = 400
 _BAR = lazy(r"(\d{1,12})/(\d{1,12}) \[(?:(\d{1,4}):)?(\d\d):(\d\d)<")
 _EPOCH_COLUMN = lazy(r" *(\d{1,6})/\d+ {2}")  # A table whose heading names the columns.
+_VALIDATION = lazy(r"(?i)\b(?:e?val(?:idat\w+|uat\w+|id)?|test(?:ing)?)\b")
 _MAX_DIGITS = 12
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 class HowFar(NamedTuple):
@@ -34,40 +36,51 @@ class _Counters(NamedTuple):
     counts: list[slice]  # The 3 of `3/10`.
     bar: bool
     loss: bool
+    validation: bool
 
 
 class Odometer:
-    def __init__(self) -> None:
-        self.reading = HowFar()
-        self._began: int | None = None
+    reading = HowFar()
+    _began: int | None = None
 
     def read(self, first_rows: Iterable[bytes], last_rows: Iterable[bytes]) -> None:
         """Take a block's rows that may show progress: from its start, and from its end."""
         if not (latest := _progress_lines(last_rows)):
             return
-        steps, epochs, elapsed = [0], [self.reading.epochs], self.reading.elapsed
+        steps, epochs, elapsed = 0, self.reading.epochs, self.reading.elapsed
+        if all(counters.validation for _, counters in latest):
+            steps = self.reading.steps  # A validation loop counts from 0, and undoes no training.
         for text, counters in latest:
-            steps += [int(text[at]) for at in counters.steps]
-            epochs += [int(text[at]) for at in counters.epochs]
             bar = _BAR().search(text) if counters.bar else None
-            if not bar or bar[1] != bar[2]:  # A full bar is a loop that has ended.
-                steps += [int(text[at]) for at in counters.counts]
-                if bar:
-                    elapsed = max(elapsed, (int(bar[3] or 0) * 60 + int(bar[4])) * 60 + int(bar[5]))
+            ended = bar and bar[1] == bar[2]  # A full bar is a loop that has ended.
+            for at in counters.steps if ended else counters.steps + counters.counts:
+                steps = max(steps, _number(text[at]))
+            for at in counters.epochs:
+                epochs = max(epochs, _number(text[at]))
+            if bar and not ended:
+                elapsed = max(elapsed, (int(bar[3] or 0) * 60 + int(bar[4])) * 60 + int(bar[5]))
         if now := time_in(latest[0][0]):
             self._began = self._began or time_in((_progress_lines(first_rows) or latest)[0][0])
             elapsed = max(elapsed, now - (self._began or now))
-        self.reading = HowFar(max(steps), max(epochs), elapsed)
+        self.reading = HowFar(steps, epochs, elapsed)
 
 
 def _progress_lines(rows: Iterable[bytes]) -> list[tuple[str, _Counters]]:
     """A setting such as `save_step: 500` stands still, and has no loss or bar beside it."""
     found: list[tuple[str, _Counters]] = []
-    for row in itertools.islice(rows, _TRIED):
-        if counters := _counters_of(form_of(row := row[:_LONGEST_ROW])):
+    tried = 0
+    for row in rows:
+        counters = _counters_of(form_of(row := row[:_LONGEST_ROW]))
+        if counters and counters.validation:  # Look past it, for the training before it.
+            if len(found) < _SAMPLED - 1:
+                found.append((row.decode("latin-1"), counters))
+            continue
+        if counters:
             found.append((row.decode("latin-1"), counters))
-            if len(found) == _SAMPLED or (counters.loss and counters.steps):
-                break
+            if counters.loss and counters.steps:
+                return found
+        if len(found) == _SAMPLED or (tried := tried + 1) == _TRIED:
+            break
     if any(counters.loss or counters.bar for _, counters in found):
         return found
     values = {tuple(text[at] for at in (*c.steps, *c.epochs, *c.counts)) for text, c in found}
@@ -75,7 +88,8 @@ def _progress_lines(rows: Iterable[bytes]) -> list[tuple[str, _Counters]]:
     return found if len(values) > len(words) else []
 
 
-_NO_DIGITS = str.maketrans("", "", "0123456789")
+def _number(digits: str) -> int:
+    return int(digits.replace(",", ""))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -84,7 +98,8 @@ def _counters_of(form: bytes) -> _Counters | None:
     if not (matches := counter_matches(text)):
         return None
     bar = bool(_BAR().search(text))
-    counters = _Counters([], [], [], bar, "loss" in text.lower())
+    validation = bool(_VALIDATION().search(text, 0, matches[0].end()))
+    counters = _Counters([], [], [], bar, "loss" in text.lower(), validation)
     for match in matches:
         start, digits = match.start(match.lastindex or 0), (match[2] or match[3]).partition(".")[0]
         number = slice(start, start + min(len(digits), _MAX_DIGITS))

@@ -14,51 +14,55 @@ from .quoting import is_quoted
 ROWS = 40
 _REACH = 8  # A complaint is often followed by advice, a banner or a time.
 _TELLS = lazy(r"[^\W\d_]{2}")
-_COMMAND = lazy(r"\++ [a-z./]+[ /]")
+_COMMAND = lazy(r"\++ [a-z./][\w./-]*")
 _WAY_DOWN = lazy(
     r"(?i)shut|stop|exit|clean|clear|clos|kill|terminat|abort|fail|error|cancel|releas|remov|delet"
-    r"|finish|sync|destroy|dispos|unregist|status|time|usage|help|\brm\b|\becho\b|\bdate\b"
+    r"|finish|sync|upload|sav(?:e|ing)|destroy|dispos|unregist|status|\btime\b|usage|help"
+    r"|\b(?:rm|echo|date)\b"
 )
 _COMPLAINT = lazy(
     r"(?i)\b(?:error|fatal|fail(?:ed|ure|s)?|cannot|can.t|could(?: not|n.t)|unable|invalid|illegal"
     r"|unknown|unexpected|unsupported|unrecogni[sz]ed|missing|denied|refused|expired|exceed(?:ed|s)"
     r"|panic(?:ked)?|abort(?:ed|ing)?|died|giving up|bad|wrong|corrupt|mismatch|must|too \w+"
-    r"|not|no (?!errors?\b)\w+|exception|usage)\b(?!s?\W{1,3}(?:0|none|false)\b)|\wError\b"
+    r"|(?:is|are|does|did) not|not found|no (?:such|more|valid)|exception|usage)\b"
+    r"(?!s?\W{1,3}(?:0|none|false)\b)|\wError\b"
 )
+Rows = Iterable[tuple[bytes, int, int]]
+"""Rows with their positions and line numbers, last first."""
 
 
-def last_words(
-    rows: Iterable[tuple[bytes, int, int]], known: Container[int]
-) -> tuple[Line, bool] | None:
-    """Take rows with their positions and numbers, last first. Say whether the line is a complaint.
-
-    `known` holds the positions of lines that a rule has explained.
-    """
+def last_words(rows: Rows, known: Container[int]) -> tuple[Line, bool] | None:
+    """Give the line, and whether it is a complaint. A rule has explained the rows in `known`."""
     telling: list[Line] = []
+    complaint = None
     for row, position, number in rows:
         line = Line(row, position, number, ())
         prose = line.syntax.kind is Kind.TEXT and _TELLS().search(line.body)
         if not prose or position in known or sign_in(line.text):
             continue
+        if command := _COMMAND().match(line.text, line.syntax.own):
+            line.text = line.text[: command.end()]  # Its arguments may hold a password.
         if _complains(line):
-            return line, True
+            complaint = line  # Of several in a row, the first says what, and the last "it failed".
+        elif complaint:
+            break
         telling.append(line)
         if len(telling) >= _REACH or counters_in(line.text):
             break
+    if complaint:
+        return complaint, True
     return (telling[0], False) if telling else None
 
 
-def last_work(rows: Iterable[tuple[bytes, int, int]]) -> Line | None:
-    """Give the last line that shows the job going on: a shell's next command, or a plain notice."""
+def last_work(rows: Rows) -> Line | None:
+    """Give the last sign of the job going on: a shell's next command, a notice, or a new error."""
     for row, position, number in rows:
         line = Line(row, position, number, ())
-        notice = line.syntax.quiet and not line.syntax.warning and not line.syntax.recovers
-        command = _COMMAND().match(line.text, line.syntax.own)
-        if (
-            (notice or command)
-            and line.syntax.kind is Kind.TEXT
-            and not _WAY_DOWN().search(line.text)
-        ):
+        syntax = line.syntax
+        notice = syntax.quiet and not syntax.warning and not syntax.recovers
+        command = _COMMAND().match(line.text, syntax.own)
+        going_on = (notice or command or syntax.error) and syntax.kind is Kind.TEXT
+        if going_on and not _WAY_DOWN().search(line.body):
             return line
     return None
 

@@ -265,7 +265,9 @@ def _names_a_type(text: str) -> bool:
 def quoted_types(message: str) -> tuple[str, ...]:
     """Give the types that a wrapper's message names, as in `task failed: KeyError: 'x'`."""
     names_one = _names_a_type(message.partition(" ")[2])
-    return tuple(_QUOTED_TYPE().findall(message)[:4]) if names_one else ()
+    found = _QUOTED_TYPE().finditer(message) if names_one else ()
+    own = message.find(" ")
+    return tuple(each[1] for each in found if not is_quoted(message, own, each.start(1), True))[:4]
 
 
 def _drawn_frame(text: str, body: int) -> re.Match[str] | None:

@@ -14,11 +14,11 @@ ENOUGH_STEPS = 50
 _MAX_COUNTERS = 20_000
 
 _STEP = lazy(
-    rf"({'|'.join(_COUNTERS)})(?:ation)?['\"]?[ :=#\[(]{{1,12}}(\d[\d.]*)"
-    r"|\b(\d{1,12})/\d+(?: \[|\])"
+    rf"({'|'.join(_COUNTERS)})(?:ations?)?['\"]?[ :=#|\[(]{{1,16}}(\d(?:[\d.]|,\d{{3}}\b)*)"
+    r"|\b(\d{1,12})/\d+(?: [\[\x80-\uffff]|\])"  # Keras draws its bar without brackets.
 )
 _NOT_TRAINING = lazy(
-    r"loading|download|upload|fetching|resolving|shards|building|nvcc|\bmap\b|wandb:"
+    r"loading|download|upload|fetching|resolving|shards|building|nvcc|\bmap\b|wandb:|srun:|slurmstepd"
 )
 Counter = tuple[str, ...]
 _Key = tuple[Stream, bool]  # A stream, and whether the streams nested in it count too.

@@ -8,24 +8,37 @@ from __future__ import annotations
 
 from .._text import lazy
 
-DATA_LABELS = (
-    "prompt|text|sample|example|response|reply|completion|answer|question|query|input|output"
-    "|observation|obs|generation|generated|decoded|prediction|pred|target|label|reference|content"
-    "|caption|document|doc|passage|context|instruction|assistant|user|human|thought|feedback"
-    "|rollout|solution|sandbox|tool|result|note|comment|title|config|cfg|args|param|hparam|env"
+SAMPLE_LABELS = (
+    "prompt|text|sample|example|response|reply|completion|answer|question|observation|obs"
+    "|generation|generated|decoded|prediction|pred|content|caption|document|passage|story"
+    "|instruction|assistant|human|thought|feedback|rollout|solution|sandbox"
 )
-_LABEL = rf"(?<![\w./-])(?:\w{{1,20}}_)?(?:{DATA_LABELS})s?(?:_\w{{1,20}})?"
-_QUOTES_THE_REST = lazy(
-    r"(?i)^ ?(?:\++ (?!Exception Group)|[>$] )"
-    r"|^\S{0,200}::test|\btest_\w{1,99}[\[ ]|\bcommit [\da-f]{6}"
-    rf"|{_LABEL}[ \d#/\[\]()\"']{{0,12}}(?::(?![\w:])|=|>)|\[{_LABEL}[ \d]{{0,9}}\]"
-    r"|\bNamespace\(|[\"']role[\"']:"
+# A job may also print these before a real traceback, as in `Loading config: Traceback ...`.
+_OTHER_LABELS = (
+    "query|input|output|target|label|reference|doc|context|user|tool|result|note|comment|title"
+    "|config|cfg|args|param|hparam|env"
 )
-_ONLY_A_LABEL = lazy(
-    r"(?i)(?:observation|response|completion|sample|prompt|feedback)[ \d#]{0,9}:\s*"
+CHAT_ROLES = ("user", "assistant", "system", "tool")
+
+
+def _opener(labels: str) -> str:
+    label = rf"(?<![\w./-])(?:\w{{1,20}}_)?(?:{labels})s?(?:_\w{{1,20}})?"
+    return (
+        r"(?i)^ ?(?:\++ (?!Exception Group)|[>$] )|^\S{0,200}::test|\btest_\w{1,99}[\[ ]"
+        rf"|{label}[ \d#/\[\]()\"']{{0,12}}(?::(?![\w:])|=|>)|\[{label}[ \d]{{0,9}}\]"
+        rf"|\bcommit [\da-f]{{6}}|\bNamespace\(|[\"']role[\"']: ?[\"'](?:{'|'.join(CHAT_ROLES)})"
+    )
+
+
+_QUOTES_THE_REST = lazy(_opener(f"{SAMPLE_LABELS}|{_OTHER_LABELS}"))
+_QUOTES_A_TRACEBACK = lazy(_opener(SAMPLE_LABELS))
+_OPENS_A_SAMPLE = lazy(
+    rf"(?i)(?:(?:{SAMPLE_LABELS})(?: stderr| output)?[ \d#]{{0,9}}:"
+    rf"|```\w*|<\w*(?:{SAMPLE_LABELS})>)\s*"
 )
 _REPORTS = lazy(
     r"(?i)error|exception|fatal|fail|\bdied\b|raised|caused|crash|panic|abort|: line \d"
+    r"|could not|cannot|unable to"
 )
 _NAME = r"(?P<name>[A-Za-z_][\w.-]{0,60})"
 # In `a = b c`, `a .... b c` or indented `a: b c`, the rest of the line is the value.
@@ -34,21 +47,22 @@ _FIELD = lazy(
     rf"""(?:(?:^|[{{,])\s*["']|(?<![\w.-])(?=[\w.-]+=)){_NAME}(?:["'] ?: ?|=)(?P<list>\[?)"""
 )
 _REPORT_KEY = lazy(
-    r"(?i)(?:err(?:or)?|exception|exc_info|traceback|trace|reason|message|msg|status|state|cause"
+    r"(?i)(?:err(?:or)?|exception|exc_info|trace(?:back)?|stack|reason|message|msg|status|state|cause"
     r"|details?|desc(?:ription)?|type|code|event|methodname|failure|level|lvl|severity)$"
 )
 _OPEN_QUOTE = lazy(r"""(?<!\w)[bf]?(?:"[^"]*"|'[^']*'|(["'])(?=[^\s]|$))""")
 _REACH = 600  # How far back along the line to look.
 
 
-def is_quoted(text: str, own: int, start: int, bare_quotes: bool = True) -> bool:
+def is_quoted(text: str, own: int, start: int, traceback: bool = False) -> bool:
     """Judge the words at `start`. The program's own part of the line begins at `own`.
 
-    Without `bare_quotes`, quotation marks with no label or key before them prove nothing.
+    A `traceback` is quoted only by a sample's label or a field: quotation marks prove nothing.
     """
     text, start = text[own:], max(start - own, 0)
     report = _REPORTS().search(text, 0, min(start, _REACH))
-    opener = _QUOTES_THE_REST().search(text, 0, min(start, _REACH) + 64)
+    opens = _QUOTES_A_TRACEBACK if traceback else _QUOTES_THE_REST
+    opener = opens().search(text, 0, min(start, _REACH) + 64)
     if opener and opener.start() <= start and not (report and report.end() <= opener.start()):
         return True
     if start and (setting := _SETTING().match(text)):
@@ -62,9 +76,9 @@ def is_quoted(text: str, own: int, start: int, bare_quotes: bool = True) -> bool
     ]
     if fields and not (report and report.end() <= fields[0].start()):
         return bool(fields[-1]["list"]) or not _REPORT_KEY().search(fields[-1]["name"])
-    return bare_quotes and quote is not None and not (report and report.start() < quote.start())
+    return not traceback and quote is not None and not (report and report.start() < quote.start())
 
 
 def introduces_a_quote(body: str) -> bool:
-    """Whether the line is only a label such as `Observation:`, so that a sample follows."""
-    return body.rstrip().endswith(":") and bool(_ONLY_A_LABEL().fullmatch(body))
+    """Whether the line is only a code fence or a label, such as `Observation:`."""
+    return bool(_OPENS_A_SAMPLE().fullmatch(body))

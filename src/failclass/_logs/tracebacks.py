@@ -351,10 +351,10 @@ def _begins_in_a_quote(line: Line) -> bool:
     if syntax.own == syntax.body and line.text.startswith("Traceback", syntax.body):
         return False
     if syntax.kind is Kind.START:
-        return is_quoted(line.text, syntax.own, line.text.find("Traceback"), bare_quotes=False)
+        return is_quoted(line.text, syntax.own, line.text.find("Traceback"), traceback=True)
     start = syntax.name.start if syntax.name else syntax.body
     if syntax.kind is Kind.FRAME or syntax.kind is Kind.TERMINATE:  # Their names stand in quotes.
-        return is_quoted(line.text, syntax.own, start, bare_quotes=False)
+        return is_quoted(line.text, syntax.own, start, traceback=True)
     return is_quoted(line.text, syntax.own, start)
 
 

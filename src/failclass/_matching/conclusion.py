@@ -13,7 +13,7 @@ from .._cause.proofs import AT_ONCE, Ending, judge
 from .._cause.ranking import best_few
 from .._logs.events import Handling, Line
 from .._logs.last_words import last_words, last_work
-from .._values import Category, Evidence, Finding, Role
+from .._values import Category, Evidence, Finding
 from .findings import evidence_of_line, finding_of_facts, finding_of_hit, host_of
 from .hits import Hit
 from .matcher import Facts, met_by_facts
@@ -62,7 +62,7 @@ def conclude(
         followers = {place.rank} if stopped and not causes else set()
     else:
         followers = followers - {None} or (set() if causes else followers)
-    explained = any(hit.sure and _says_why(hit) for hit in hits)
+    explained = any(hit.sure and hit.entry.says_why(hit.raised) for hit in hits)
     if explained or facts.exit_code == 0 or facts.stopped_for == "peer":
         return Conclusion(found, followers, None, False)
     place = attrs.evolve(place, exit_code=facts.exit_code)
@@ -89,18 +89,14 @@ def _ending(facts: Facts, last_work: Callable[[], Line | None]) -> Ending:
     )
 
 
-def _says_why(hit: Hit) -> bool:
-    rule = hit.entry.rule
-    named = rule.category is not Category.UNKNOWN or not hit.entry.shipped
-    return named or (hit.raised and rule.role is not Role.WRAPPER)
-
-
 def _by_facts(scan: ProcessScan, book: Rulebook, facts: Facts, causes: list[Hit]) -> list[Entry]:
     """Give the rules that the exit code, the reason and the flags meet."""
     attempts = scan.timeline.attempts
     boundary = max(attempts.boundary, attempts.guessed_boundary)
     vetoed = {rule for rule, runs in scan.matcher.context.items() if runs[-1][1] > boundary}
     entries = [entry for entry in met_by_facts(book, facts) if entry.rule.id not in vetoed]
+    if facts.stopped_for:  # A cancel is how the launcher stopped it.
+        entries = [e for e in entries if not e.shipped or e.rule.category is not Category.CANCELLED]
     if any(
         hit.handling is Handling.UNCAUGHT and hit.point.output_after <= AT_ONCE for hit in causes
     ):

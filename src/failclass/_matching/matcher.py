@@ -42,6 +42,12 @@ class Match(NamedTuple):
         return min(start, found.start()) if found and found.string is line.text else start
 
     @property
+    def own_text(self) -> str:
+        """The line without its prefixes, but with a program's name, as in `rm: cannot remove`."""
+        plain = not self.exception and not self.line.host
+        return self.line.text[min(self.start, self.line.syntax.own) if plain else self.start :]
+
+    @property
     def named_host(self) -> str | None:
         return self.found.groupdict().get("host") if self.found else None
 
@@ -78,7 +84,7 @@ def holds(entry: Entry, facts: Facts) -> bool:
     rule = entry.rule
     if rule.preempted is not None and rule.preempted != facts.preempted:
         return False
-    if entry.reasons and not _has_reason(entry, (facts.reason or "").strip().lower()):
+    if entry.reasons and not _has_reason(entry, (facts.reason or "").strip()):
         return False
     if rule.stopped_for and facts.stopped_for not in rule.stopped_for:
         return False
@@ -100,8 +106,8 @@ def _has_reason(entry: Entry, reason: str) -> bool:
     if not entry.shipped or entry.verdict is Verdict.COUNT_AND_RETRY:
         word = re.split("[ :]", reason, maxsplit=1)[0]
     else:
-        word = re.sub(r" by \d+$", "", reason)  # Slurm adds who asked.
-    return reason in entry.reasons or word in entry.reasons
+        word = re.sub(r"^(CANCELLED|(?i:preempted)) by .*", r"\1", reason)  # Slurm adds who asked.
+    return reason.lower() in entry.reasons or word.lower() in entry.reasons
 
 
 @functools.lru_cache(maxsize=64)
@@ -199,9 +205,7 @@ class Matcher:
                 if not entry.shipped:
                     found = self._search(entry, pattern, line)
                 else:  # The catalog's exceptions are common words, which a pod's name may hold.
-                    found = pattern.search(
-                        line.text[match.start :] if line is match.line else line.body
-                    )
+                    found = pattern.search(match.own_text if line is match.line else line.body)
                 if found:
                     return False
         return True

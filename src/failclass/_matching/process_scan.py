@@ -69,7 +69,7 @@ class ProcessScan:
             candidates, cues = found
             if cues & NATIVE_FRAME:
                 timeline.error_row(start + index)
-                if not cues & PATTERN:
+                if not cues & (PATTERN | LAUNCHER):
                     continue
             if cues & ~STEP or index <= attentive_until or (cues and counter.watching):
                 line = Line(rows[index], start + index, numbers[index], candidates)

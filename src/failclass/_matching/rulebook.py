@@ -12,7 +12,7 @@ from .._config.catalog import catalog
 from .._logs import launchers, line_syntax, progress
 from .._rule import NEVER_BLAMED, Rule, reads_facts, reads_text, table_of_rule, usual_verdict
 from .._text import digest
-from .._values import Category, Role
+from .._values import Category, Role, Verdict
 from .literals import skeletons
 from .prefilter import Prefilter
 from .timeouts import Pattern
@@ -57,6 +57,7 @@ class Entry:
         self.other_codes = [_exit_codes.span(value) for value in rule.not_exit_code]
         self.reasons = {reason.lower() for reason in rule.reason}
         self.is_bug = rule.category in (Category.CODE, Category.CONFIG)
+        self.aborts_as_a_bug = self.is_bug and self.verdict is Verdict.ABORT
         # A preemption that the job cannot have brought about.
         self.is_preemption = rule.category is Category.PREEMPTION and not rule.capped
         self.is_kill = rule.category is Category.UNKNOWN and rule.role is Role.FALLBACK
@@ -66,6 +67,11 @@ class Entry:
                 self.tier = Tier.FIRST
             elif rule.role is Role.CAUSE:
                 self.tier = Tier.USER
+
+    def says_why(self, raised: bool) -> bool:
+        """Whether a match says more than that something died. An unknown exception does."""
+        named = self.rule.category is not Category.UNKNOWN or not self.shipped
+        return named or (raised and self.rule.role is not Role.WRAPPER)
 
 
 class LinePattern(NamedTuple):

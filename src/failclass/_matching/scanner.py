@@ -77,7 +77,7 @@ class Scan:
         process.read(self._rows.close())
         if failure.reason:  # Some platforms give a whole sentence.
             process.read_text(failure.reason, own_output=False)
-        unread = list(self._rows.warnings)
+        unread = [*self._rows.warnings, *filter(None, [self._rows.misread])]
         if failure.exception and is_abridged(failure.exception):
             unread.append("the exception has too many causes or members; some are unread")
         warnings = set(unread)
