@@ -15,7 +15,10 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(
+    r"^(<!-- (?:not run|run by tests/launchers) -->\n)?```(\w*)\n(.*?)^```$",
+    re.MULTILINE | re.DOTALL,
+)
 
 
 def blocks(page):

@@ -8,7 +8,10 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGE = (ROOT / "docs" / "orchestrators.md").read_text("utf-8")
 SHOWN = re.findall(
-    r"^\[examples/(\S+)\]\(\S+\):\n\n<!-- not run -->\n```python\n(.*?)^```$", PAGE, re.M | re.S
+    r"^\[examples/(\S+)\]\(\S+\):\n\n<!-- run by tests/launchers -->\n"
+    r"```python\n(.*?)^```$",
+    PAGE,
+    re.M | re.S,
 )
 PINS = "".join(path.read_text() for path in [*ROOT.glob(".ci/*/*.txt"), ROOT / ".ci/launchers"])
 

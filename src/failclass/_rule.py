@@ -83,7 +83,7 @@ class Rule(Picklable):
         unless: Regexes that must not be in the line, or in the exception's messages.
         after: Regexes to find in the 20 lines before.
         sees: "fatal"; or "warnings" or "survived", to see those lines too.
-        first: Rank even above the platform's own word.
+        first: Go before even the platform's own word.
         host_bound: A match excludes the host.
         capped: The job may have caused this preemption, so its free retries are limited.
         depends_on_value: The error may be chance, so the catalog's abort can wait for a repeat.

@@ -54,7 +54,7 @@ def raised_in_a_task(cause):
         ("train-preempted", "retry", "preemption", None, None),
         ("train-preempted-no-notice", "retry", "preemption", 0, HOST),
         ("train-node-killed", "retry", "hardware", 0, HOST),
-        ("train-worker-sigkill", "count_and_retry", "unknown", 1, None),
+        ("train-worker-sigkill", "count_and_retry", "unknown", 1, HOST),
     ],
 )
 def test_real_errors(name, verdict, category, rank, host):

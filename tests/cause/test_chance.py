@@ -60,7 +60,7 @@ def life(failures, policy=None, **facts):
     ],
     ids=range(27),
 )
-def test_probation_costs_one_restart_and_says_why(log, sign):
+def test_a_second_chance_costs_one_restart_and_says_why(log, sign):
     first, second = life([Failure(log=log)] * 2)
     assert (first.verdict, first.basis) == ("count_and_retry", "second_chance")
     assert sign in first.reason and "if the same error comes back" in first.reason
@@ -125,7 +125,7 @@ def test_progress_in_the_log_travels_in_findings_and_never_refills_the_budget():
     assert [decision.basis for decision in life(found)][-1] == "budget"
 
 
-def test_two_errors_on_probation_cannot_take_turns_for_ever():
+def test_two_errors_with_a_second_chance_cannot_take_turns_for_ever():
     turns = [Failure(log=steps(200) + log) for log in (KEY, NO_FILE, KEY)]
     assert life(turns, Policy(max_failures=None))[-1].verdict == "abort"
 

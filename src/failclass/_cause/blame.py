@@ -22,7 +22,7 @@ from .chance import chance_of
 from .effects import without_effects
 from .explanation import alternatives
 from .fingerprint import fingerprint
-from .ranking import Suspect, rank_of
+from .ranking import Suspect, priority_of
 from .standing import Standing, doubt_of, is_overruled
 
 _SLOWEST_EXIT = 120.0  # A culprit may take this long to clean up after its peers have noticed.
@@ -55,7 +55,9 @@ class Blame(NamedTuple):
 def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
     suspects = sorted(_suspects(sources, policy), key=_order)
     best = [
-        s for s in suspects if s.rank == suspects[0].rank and s.rank.standing < Standing.SURVIVED
+        s
+        for s in suspects
+        if s.priority == suspects[0].priority and s.priority.standing < Standing.SURVIVED
     ]
     left, effects = without_effects(best)
     root = min(left, key=lambda s: _MOST_CAREFUL_FIRST.index(s.verdict), default=None)
@@ -103,8 +105,8 @@ def _suspects(sources: Sequence[Findings], policy: Policy) -> Iterator[Suspect]:
             if (entry := by_id.get(finding.rule)) and entry.tier <= Tier.SYMPTOM:
                 verdict = verdict_of(entry, policy)
                 overruled = is_overruled(entry, source.succeeded and another_failed, reasons)
-                rank = rank_of(finding, entry, verdict, overruled)
-                yield Suspect(rank, finding, entry, verdict, index, source.phase)
+                priority = priority_of(finding, entry, verdict, overruled)
+                yield Suspect(priority, finding, entry, verdict, index, source.phase)
 
 
 def _order(suspect: Suspect) -> tuple[object, ...]:
@@ -113,7 +115,7 @@ def _order(suspect: Suspect) -> tuple[object, ...]:
     most_telling = entry.order if entry.tier is Tier.SYMPTOM else 0
     ended = math.inf if finding.ended is None else finding.ended
     earliest = (ended, evidence.rank is None, evidence.line or math.inf, entry.order)
-    return suspect.rank, most_telling, earliest, evidence.rank or 0, _ByText(suspect)
+    return suspect.priority, most_telling, earliest, evidence.rank or 0, _ByText(suspect)
 
 
 class _ByText:
@@ -137,7 +139,7 @@ def _too_late(root: Suspect, suspects: list[Suspect]) -> str | None:
     """A bare exception, long after another rank saw trouble, is a survivor's on its way down."""
     if root.entry.tier is not Tier.FALLBACK or root.verdict is not Verdict.ABORT:
         return None
-    symptoms = [s for s in suspects if s.rank[:2] == (Standing.FATAL, Tier.SYMPTOM)]
+    symptoms = [s for s in suspects if s.priority.level == (Standing.FATAL, Tier.SYMPTOM)]
     first = min((s.finding.ended for s in symptoms if s.finding.ended), default=math.inf)
     late = (root.finding.ended or 0) > first + _SLOWEST_EXIT
     return "another rank failed long before it" if late else None
@@ -146,7 +148,7 @@ def _too_late(root: Suspect, suspects: list[Suspect]) -> str | None:
 def _blind_spot(sources: Sequence[Findings], policy: Policy, root: Suspect | None) -> str | None:
     """Say what the rules could not see, if it might have outranked the root."""
     book = book_of(policy)
-    stated = root is not None and root.rank[:2] <= (Standing.FATAL, Tier.STATED)
+    stated = root is not None and root.priority.level <= (Standing.FATAL, Tier.STATED)
     for name in sorted({name for source in sources for name in source.timed_out}):
         entry = book.by_id.get(name)
         if not stated or not entry or entry.tier <= Tier.STATED:
@@ -182,7 +184,9 @@ def _identity(
 
 def _doubted(root: Suspect, suspects: list[Suspect]) -> Evidence | None:
     errors = (
-        s for s in suspects if s.verdict is Verdict.ABORT and s.rank.standing < Standing.SURVIVED
+        s
+        for s in suspects
+        if s.verdict is Verdict.ABORT and s.priority.standing < Standing.SURVIVED
     )
     first = next(errors, None)
     return first.finding.evidence if first and first.entry is not root.entry else None
@@ -191,13 +195,15 @@ def _doubted(root: Suspect, suspects: list[Suspect]) -> Evidence | None:
 def _bad_hosts(left: list[Suspect], suspects: list[Suspect]) -> tuple[str, ...]:
     """A host that showed the root cause's fault is bad, whenever its process ended."""
     rules = {suspect.entry for suspect in left if suspect.entry.rule.host_bound}
-    bad = [s.finding for s in suspects if s.entry in rules and s.rank.standing < Standing.SURVIVED]
+    bad = [
+        s.finding for s in suspects if s.entry in rules and s.priority.standing < Standing.SURVIVED
+    ]
     hosts = {h for f in bad if not f.doubt for h in (f.evidence.host, *f.other_hosts) if h}
     return tuple(sorted(hosts))
 
 
 def _followers(sources: Sequence[Findings], root: Suspect) -> int:
-    if root.rank[:2] >= (Standing.FATAL, Tier.SYMPTOM):
+    if root.priority.level >= (Standing.FATAL, Tier.SYMPTOM):
         return 0
     ranks = {source.rank for source in sources if source.followers}
     unranked = sum(source.followers for source in sources if source.rank is None)

@@ -1,6 +1,6 @@
 """The third proof: will the error come back? One that depends on a value may have been chance.
 
-Such an error is put on probation: one counted restart, and the same error again aborts. The rules
+Such an error gets a second chance: one counted restart, and the same error again aborts. The rules
 with the role `chance` hold the signs that show in the error itself.
 """
 

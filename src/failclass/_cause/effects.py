@@ -1,4 +1,4 @@
-"""Step 3 of blame: of findings of equal rank, drop those that another one explains.
+"""Step 3 of blame: of findings of equal priority, drop those that another one explains.
 
 Each clause is one way in which `a` explains `b`. Its text tells an operator why `b` lost.
 """
@@ -59,7 +59,10 @@ def _lines_apart(a: Suspect, b: Suspect) -> int:
 
 def _lost_this_rank(a: Suspect, b: Suspect) -> bool:
     """An exception on one rank, though no rule knows it, is why the others lost their peer."""
-    own = a.entry.rule.category is Category.UNKNOWN and a.rank[:2] == (Standing.FATAL, Tier.SYMPTOM)
+    own = a.entry.rule.category is Category.UNKNOWN and a.priority.level == (
+        Standing.FATAL,
+        Tier.SYMPTOM,
+    )
     lost = (
         b.entry.rule.category in (Category.NETWORK, Category.HANG) and not b.entry.rule.stopped_for
     )

@@ -50,12 +50,12 @@ def hint_for(root: Suspect | None, evidence: Evidence | None, doubted: Evidence 
 
 
 def _why(loser: Suspect, root: Suspect | None) -> str:
-    if root is None or loser.rank.standing is Standing.SURVIVED:
+    if root is None or loser.priority.standing is Standing.SURVIVED:
         return "it was only a warning, or the job survived it"
-    if loser.rank.tier > root.rank.tier:
-        return _WHY_LOWER[loser.rank.tier]
-    if loser.rank.standing > root.rank.standing:
+    if loser.priority.tier > root.priority.tier:
+        return _WHY_LOWER[loser.priority.tier]
+    if loser.priority.standing > root.priority.standing:
         return "it names no cause"
-    if loser.rank > root.rank:
+    if loser.priority > root.priority:
         return "an earlier rule of yours matched"
     return "it agrees" if loser.verdict is root.verdict else "the more careful verdict wins"

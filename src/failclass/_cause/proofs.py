@@ -18,11 +18,10 @@ from typing import NamedTuple
 from .._logs.events import Handling, Line
 from .._logs.progress import ENOUGH_STEPS
 from .._logs.timeline import Timeline
-from .._matching.hits import Hit
+from .._matching.hits import AT_ONCE, Hit
 from .._matching.rulebook import Tier
 from .._values import Category, Role, Verdict
 
-AT_ONCE = 5  # Rows.
 JUST_BEFORE = 30
 _AT_LENGTH = 100
 _CAUGHT = (Handling.CAUGHT, Handling.IGNORED)
@@ -46,8 +45,10 @@ def judge(hits: Sequence[Hit], timeline: Timeline, ending: Ending) -> None:
         _judge_alone(hit, timeline, ending)
     if not (sure := [hit for hit in hits if hit.sure and hit.entry.shipped]):
         return
-    ends_the_log = len(sure) == 1 and not sure[0].point.output_after  # As most ranks' errors do.
-    work = None if ends_the_log else ending.last_work()
+    alone_at_the_end = (
+        len(sure) == 1 and not sure[0].point.output_after
+    )  # As most ranks' errors do.
+    work = None if alone_at_the_end else ending.last_work()
     outlived = {(hit.entry, hit.handling) for hit in hits if hit.outlived}
     # Ray prints a repeated traceback only once, and after that just its last line.
     outlived |= {
@@ -162,9 +163,8 @@ def _not_last_word(
         return "part of the log could not be followed"
     attempts = timeline.attempts
     reported = attempts.error_exit_at is not None  # The launcher saw a worker exit by itself.
-    died_at_once = hit.handling is Handling.UNCAUGHT and hit.point.output_after <= AT_ONCE
     # A launcher may stop a rank that is slow to exit, and a process may crash as it exits.
-    fits = died_at_once and (ending.crashed or (ending.terminated and hit.rank is not None))
+    fits = hit.ends_the_log and (ending.crashed or (ending.terminated and hit.rank is not None))
     if ending.stopped_for:  # Or it may hang as it exits.
         fits = hit.handling is Handling.UNCAUGHT and not hit.point.output_after
     if (ending.killed or ending.crashed or ending.stopped_for) and not (reported or fits):
@@ -187,23 +187,30 @@ def _died_of(other: Hit, hit: Hit, has_launcher: bool) -> bool:
     """Whether `other`, and not the earlier `hit`, may be what ended the process."""
     uncaught, symptom = hit.handling is Handling.UNCAUGHT, other.entry.tier is Tier.SYMPTOM
     caught = hit.has_frames and not uncaught
+    one_process = _may_be_one_process(hit, other)
     if other.entry is hit.entry or other.entry.verdict is Verdict.ABORT:
-        differs = other.entry is not hit.entry or not uncaught
-        return other.handling is Handling.UNCAUGHT and differs and _may_be_one_process(hit, other)
+        # A process dies once, of its last uncaught bug. The same uncaught one again is an echo.
+        echo = other.entry is hit.entry and uncaught
+        return one_process and other.handling is Handling.UNCAUGHT and not echo
     if other.entry.rule.category is Category.CRASH and not caught:
-        return not symptom and not (uncaught and hit.point.output_after <= AT_ONCE)  # Its effect.
-    if not _may_be_one_process(hit, other):
+        # A process often crashes as it exits on an error, and an assertion ends in `Aborted`.
+        return not symptom and not hit.ends_the_log
+    if not one_process:
+        # Another process's failure may have killed this one, unless this one was seen to die.
         return caught if symptom else not uncaught
-    if not (uncaught and symptom):
-        return True
-    if other.rank is not None and other.has_frames:
+    return not (uncaught and symptom) or _is_own_symptom(other, hit, has_launcher)
+
+
+def _is_own_symptom(symptom: Hit, error: Hit, has_launcher: bool) -> bool:
+    """Whether a symptom after an uncaught error may be from that process, and not from a peer."""
+    if symptom.rank is not None and symptom.has_frames:
         # One rank does not die twice. And where ranks have prefixes, the first error is no rank's.
-        return other.handling is Handling.UNCAUGHT and hit.rank in (None, other.rank)
-    # Where streams mix, it may be a peer's.
-    between = other.point.output - hit.point.output
-    if has_launcher:
-        return between > JUST_BEFORE and hit.rank is None
-    return hit.rank is None and not (other.speaks_of_peers and other.start - hit.row <= AT_ONCE)
+        return symptom.handling is Handling.UNCAUGHT and error.rank in (None, symptom.rank)
+    if error.rank is not None:
+        return False
+    if has_launcher:  # Its ranks share one stream, and soon notice a death.
+        return symptom.point.output - error.point.output > JUST_BEFORE
+    return not (symptom.speaks_of_peers and symptom.start - error.row <= AT_ONCE)
 
 
 def _may_be_one_process(a: Hit, b: Hit) -> bool:

@@ -1,4 +1,4 @@
-"""Step 2 of blame: rank findings by their standing, then by their rule's tier."""
+"""Step 2 of blame: order findings by their standing, then by their rule's tier."""
 
 from __future__ import annotations
 
@@ -13,18 +13,22 @@ from .standing import Standing, standing
 _Found = TypeVar("_Found", Finding, Hit)
 
 
-class Rank(NamedTuple):
-    """The best is the least. Findings of equal rank are weighed against each other."""
+class Priority(NamedTuple):
+    """The best is the least. Findings of equal priority are weighed against each other."""
 
     standing: Standing
     tier: Tier
     place: int  # A user's rules count in the order of their file.
 
+    @property
+    def level(self) -> tuple[Standing, Tier]:
+        return self.standing, self.tier
+
 
 class Suspect(NamedTuple):
     """A finding, as the deciding policy sees it. `source` numbers the `Findings` that it is in."""
 
-    rank: Rank
+    priority: Priority
     finding: Finding
     entry: Entry
     verdict: Verdict
@@ -32,27 +36,27 @@ class Suspect(NamedTuple):
     phase: str
 
 
-def rank_of(
+def priority_of(
     finding: Finding | Hit, entry: Entry, verdict: Verdict, overruled: bool = False
-) -> Rank:
+) -> Priority:
     place = entry.order if entry.tier in (Tier.FIRST, Tier.USER) else 0
-    return Rank(standing(finding, entry, verdict, overruled), entry.tier, place)
+    return Priority(standing(finding, entry, verdict, overruled), entry.tier, place)
 
 
 def best_few(found: Sequence[tuple[_Found, Entry]], limit: int) -> list[_Found]:
-    """Cut a source's findings short. One of each rank and verdict goes first, so blame holds."""
+    """Cut findings short. One of each priority and verdict goes first, so blame holds."""
     if len(found) < 2:
         return [item for item, _ in found]
-    ranked = [(rank_of(item, entry, entry.verdict), item, entry) for item, entry in found]
+    ranked = [(priority_of(item, entry, entry.verdict), item, entry) for item, entry in found]
     ranked.sort(
         key=lambda each: (each[0], not each[1].chance, bool(each[1].unproved), each[2].order)
     )
     kinds: dict[object, int] = {}
     rules: dict[Entry, int] = {}
-    for rank, item, entry in ranked:
+    for priority, item, entry in ranked:
         rule = entry.rule
         kinds.setdefault(
-            (rank, rule.category, rule.verdict, rule.capped, rule.depends_on_value), id(item)
+            (priority, rule.category, rule.verdict, rule.capped, rule.depends_on_value), id(item)
         )
         rules.setdefault(entry, id(item))
     kept = list(dict.fromkeys([*kinds.values(), *rules.values()]))[:limit]

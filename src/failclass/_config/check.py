@@ -106,22 +106,22 @@ def _must_match(
 ) -> Iterator[Problem]:
     if rule.role is Role.HARMLESS:
         rule = _with(rule, sees="survived")  # It hides notices and warnings too.
-    own, whole = _alone(rule, example), classify(as_failure(example), policy)
+    own, in_policy = _alone(rule, example), classify(as_failure(example), policy)
     if own.rule != rule.id:
         why = own.warnings or [other.why for other in own.alternatives]
         text = f"{subject}does not match {show(example)}" + "".join(f": {w}" for w in why[:1])
         yield Problem(rule.id, text, *_why_missed(rule, example))
     elif rule.role is Role.HARMLESS:
-        if whole.category is not Category.UNKNOWN:
-            text = f"does not keep {whole.rule} from {show(example)}"
-            yield Problem(rule.id, text, _how_to_win(rule, whole.rule, policy))
+        if in_policy.category is not Category.UNKNOWN:
+            text = f"does not keep {in_policy.rule} from {show(example)}"
+            yield Problem(rule.id, text, _how_to_win(rule, in_policy.rule, policy))
     elif (
         rule.role is not Role.CHANCE
-        and whole.rule != rule.id
-        and not (subject and _agrees(rule, whole, policy))
+        and in_policy.rule != rule.id
+        and not (subject and _agrees(rule, in_policy, policy))
     ):
-        text = f"is shadowed by {whole.rule} on {show(example)}"
-        yield Problem(rule.id, text, _how_to_win(rule, whole.rule, policy))
+        text = f"is shadowed by {in_policy.rule} on {show(example)}"
+        yield Problem(rule.id, text, _how_to_win(rule, in_policy.rule, policy))
 
 
 def _agrees(rule: Rule, decision: Decision, policy: Policy) -> bool:

@@ -32,7 +32,7 @@ class Attempts:
 
     def _begin(self, boundary: int) -> None:
         self.state = State.RUNNING
-        self.guessed_boundary = boundary
+        self.guessed_boundary = max(boundary, self.boundary)
         self.first_death_at: int | None = None
         self.error_exit_at: int | None = None  # Where a worker is said to have exited by itself.
         self._steps_to_go = 0

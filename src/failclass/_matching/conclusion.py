@@ -9,9 +9,9 @@ import attrs
 
 from .. import _exit_codes
 from .._cause.chance import note_signs_in_the_log
-from .._cause.proofs import AT_ONCE, Ending, judge
+from .._cause.proofs import Ending, judge
 from .._cause.ranking import best_few
-from .._logs.events import Handling, Line
+from .._logs.events import Line
 from .._logs.last_words import last_words, last_work
 from .._values import Category, Evidence, Finding
 from .findings import evidence_of_line, finding_of_facts, finding_of_hit, host_of
@@ -91,15 +91,12 @@ def _ending(facts: Facts, last_work: Callable[[], Line | None]) -> Ending:
 
 def _by_facts(scan: ProcessScan, book: Rulebook, facts: Facts, causes: list[Hit]) -> list[Entry]:
     """Give the rules that the exit code, the reason and the flags meet."""
-    attempts = scan.timeline.attempts
-    boundary = max(attempts.boundary, attempts.guessed_boundary)
+    boundary = scan.timeline.attempts.guessed_boundary
     vetoed = {rule for rule, runs in scan.matcher.context.items() if runs[-1][1] > boundary}
     entries = [entry for entry in met_by_facts(book, facts) if entry.rule.id not in vetoed]
     if facts.stopped_for:  # A cancel is how the launcher stopped it.
         entries = [e for e in entries if not e.shipped or e.rule.category is not Category.CANCELLED]
-    if any(
-        hit.handling is Handling.UNCAUGHT and hit.point.output_after <= AT_ONCE for hit in causes
-    ):
+    if any(hit.ends_the_log for hit in causes):
         # An uncaught exception at the very end says more than the exit code that followed it.
         return [entry for entry in entries if not entry.shipped or entry.tier is not Tier.FALLBACK]
     return entries

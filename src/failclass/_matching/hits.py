@@ -8,6 +8,7 @@ from .._logs.timeline import Timeline
 from .matcher import Facts, Match, holds
 from .rulebook import Tier
 
+AT_ONCE = 5  # Rows.
 _MAX_STREAMS = 512  # For each rule.
 _MAX_STREAMS_OF_A_SYMPTOM = 16
 _MAX_RANKS = 100_000
@@ -35,6 +36,10 @@ class Hit:
     @property
     def sure(self) -> bool:
         return not self.survived and not self.doubt
+
+    @property
+    def ends_the_log(self) -> bool:
+        return self.handling is Handling.UNCAUGHT and self.point.output_after <= AT_ONCE
 
     @property
     def speaks_of_peers(self) -> bool:
@@ -82,8 +87,7 @@ class Hits:
 
     def followers(self) -> set[int | None]:
         """Give the ranks that showed symptoms. None stands for lines with no rank."""
-        attempts = self._timeline.attempts
-        boundary = max(attempts.boundary, attempts.guessed_boundary)
+        boundary = self._timeline.attempts.guessed_boundary
         return {rank for rank, row in self._symptoms.items() if row > boundary}
 
     def of_last_attempt(self, facts: Facts) -> list[Hit]:

@@ -19,11 +19,11 @@ from ._kubernetes_objects import (
     STATE,
     entries,
     field,
+    integer,
     kind_of,
     moment,
     parsed,
     text,
-    whole,
 )
 
 _Log = str | bytes | None
@@ -160,7 +160,7 @@ class _Container(NamedTuple):
             return None
         end = self.last_end
         # A container whose child was killed for memory can still exit 0.
-        succeeded = whole(end, "exitCode") == 0 and text(end, "reason") != "OOMKilled"
+        succeeded = integer(end, "exitCode") == 0 and text(end, "reason") != "OOMKilled"
         return None if succeeded else end
 
     def wrapper_gave(self, code: int | None) -> bool:
@@ -215,7 +215,7 @@ class _Pod:
                 left += self._death(container, fault, facts, log)
             elif log and not ended and not container.sidecar:
                 left.append(attrs.evolve(facts, log=log))
-            elif troubled and (not container.init or whole(ended, "exitCode")):
+            elif troubled and (not container.init or integer(ended, "exitCode")):
                 left.append(facts)  # No evidence, but an imported policy reads its labels.
         return left
 
@@ -296,7 +296,7 @@ class _Pod:
     def _facts(self, container: _Container, fault: object, record: Failure) -> Failure:
         states = (name for name in ("terminated", "running") if container.state(name) is not None)
         labels = {CONTAINER: container.name, STATE: next(states, "waiting")}
-        if (code := whole(container.state("terminated") or fault, "exitCode")) is not None:
+        if (code := integer(container.state("terminated") or fault, "exitCode")) is not None:
             labels[EXIT_CODE] = str(code)
         return Failure(
             preempted=record.preempted,
@@ -309,7 +309,7 @@ class _Pod:
     def _death(
         self, container: _Container, fault: object, facts: Failure, log: _Log
     ) -> Iterator[Failure | Findings]:
-        code, reason = whole(fault, "exitCode"), text(fault, "reason")
+        code, reason = integer(fault, "exitCode"), text(fault, "reason")
         message = text(fault, "message")
         findings, cut_short = _termination.unpack(message), message.startswith('{"failclass"')
         verdicts = _ANY_STATUS if findings else STATUS.values() if cut_short else ()

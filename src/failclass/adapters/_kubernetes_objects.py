@@ -49,7 +49,7 @@ def text(value: object, *path: str) -> str:
     return found if isinstance(found, str) else ""
 
 
-def whole(value: object, *path: str) -> int | None:
+def integer(value: object, *path: str) -> int | None:
     found = field(value, *path)
     return found if type(found) is int else None
 

@@ -217,7 +217,7 @@ def _failures(run: _Run, failed: bool) -> Iterator[Failure]:
     reason = _imposed_end(run)
     # Slurm sets PreemptTime as GraceTime begins. A job that then exits is FAILED or COMPLETED.
     preempted = reason == "PREEMPTED" or (state != "CANCELLED" and _was_given_notice(job))
-    whole = Failure(
+    job_failure = Failure(
         exit_code=_exit_code(job, run),
         preempted=preempted,
         reason=reason or _own_end(state),
@@ -227,28 +227,32 @@ def _failures(run: _Run, failed: bool) -> Iterator[Failure]:
         source=f"Slurm job {job['jobid']}".strip(),
     )
     if reason or preempted:
-        yield whole  # Its steps only followed.
+        yield job_failure  # Its steps only followed.
         return
     if state in _WAITING and job.get("restarts", "0") != "0":
-        warning = f"{whole.source} was requeued, and scontrol forgets why; use `sacct -D -P`"
-        yield Failure(source=whole.source, warnings=[warning])
-        if state == "REQUEUE_HOLD" and whole.exit_code:  # As under RequeueExitHold.
-            yield attrs.evolve(whole, reason="FAILED")
-    elif whole.exit_code or state not in (*_UNFINISHED, "COMPLETED", ""):
-        yield whole
+        warning = f"{job_failure.source} was requeued, and scontrol forgets why; use `sacct -D -P`"
+        yield Failure(source=job_failure.source, warnings=[warning])
+        if state == "REQUEUE_HOLD" and job_failure.exit_code:  # As under RequeueExitHold.
+            yield attrs.evolve(job_failure, reason="FAILED")
+    elif job_failure.exit_code or state not in (*_UNFINISHED, "COMPLETED", ""):
+        yield job_failure
     elif failed and state in (*_ALIVE, "COMPLETED"):
-        yield attrs.evolve(whole, reason=whole.reason or "FAILED")
+        yield attrs.evolve(job_failure, reason=job_failure.reason or "FAILED")
     a_step_failed = any(_state(step) == "FAILED" and not _is_script(step) for step in run.steps)
     for step in run.steps:
         # Slurm ends the steps that a script leaves behind. `scancel` would have signed the state.
         left_behind = step["state"].upper() == "CANCELLED" and _status(step) == (0, _SIGTERM)
         code, own = _exit_code(step, run), _state(step) in _IMPOSED
-        if own or (code and _as_shell(code) != _as_shell(whole.exit_code or 0)):
+        if own or (code and _as_shell(code) != _as_shell(job_failure.exit_code or 0)):
             yield attrs.evolve(
-                whole,
+                job_failure,
                 exit_code=code,
                 preempted=_state(step) == "PREEMPTED",
-                reason=_state(step) if own else whole.reason if state == "COMPLETED" else None,
+                reason=_state(step)
+                if own
+                else job_failure.reason
+                if state == "COMPLETED"
+                else None,
                 stopped_for="peer" if a_step_failed and left_behind else None,
                 host=_only_host([step]),
                 source=f"Slurm step {step['jobid']}",
