@@ -1,7 +1,7 @@
 """Each clause of `explains`, on several sources: what it drops, and what it leaves."""
 
 import pytest
-from samples import ECC, HANG, MISSING, OOM, RESET, outcome, prefixed, traceback
+from samples import ECC, HANG, MISSING, OOM, RESET, decide, outcome, prefixed, traceback
 
 from failclass import Failure, Policy, Rule, classify
 
@@ -134,3 +134,36 @@ def test_the_policy_can_change_the_verdict_for_no_evidence():
 def test_the_most_telling_exception_speaks_for_its_chain(inner, outer, expected):
     cause = "\nThe above exception was the direct cause of the following exception:\n\n"
     assert outcome(classify(Failure(log=traceback(inner) + cause + traceback(outer)))) == expected
+
+
+def test_an_unknown_exception_explains_only_a_lost_connection_or_a_hang():
+    unknown = Failure(log=traceback("widget.Jam: stuck"), rank=0)
+    stopped = Failure(exit_code=-9, rank=1, stopped_for="hang")
+    assert classify([unknown, stopped]).category == "hang"
+
+
+@pytest.mark.parametrize(
+    ("role", "labels", "winner"),
+    [("symptom", {}, "mine"), ("symptom", {"team": "a"}, "memory"), ("harmless", {}, "unknown")],
+)
+def test_my_weaker_rule_hides_the_catalog_only_where_it_holds(role, labels, winner):
+    mine = Rule(id="mine", category="network", role=role, pattern="out of memory", labels=labels)
+    decision = decide(traceback(OOM), Policy(rules=[mine]))
+    assert winner in (decision.rule, decision.category)
+
+
+def test_my_harmless_rule_hides_only_my_later_rules():
+    harmless = Rule(id="fine", role="harmless", category="unknown", pattern="jam")
+    mine = Rule(id="mine", category="code", pattern="jam")
+    assert decide("jam", Policy(rules=[harmless, mine])).rule is None
+    assert decide("jam", Policy(rules=[mine, harmless])).rule == "mine"
+
+
+@pytest.mark.parametrize(
+    ("first", "category"),
+    [("RuntimeError: the step failed", "memory"), ("ValueError: bad", "memory"), (ECC, "hardware")],
+)
+def test_a_cause_on_a_messages_later_line_speaks_unless_the_first_line_names_one(first, category):
+    assert (
+        decide(traceback(f"{first}\n  CUDA out of memory. Tried to allocate")).category == category
+    )

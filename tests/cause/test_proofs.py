@@ -320,3 +320,45 @@ def test_a_job_that_slurm_did_not_cancel_got_only_its_warning_signal(state):
 def test_an_error_in_a_rank_that_exited_well_is_not_why_a_silent_one_failed():
     ranks = [Failure(log=traceback(MISSING), exit_code=0, rank=0), Failure(exit_code=1, rank=1)]
     assert classify(ranks).verdict == COUNT
+
+
+@pytest.mark.parametrize(
+    ("last_word", "one_line_more", "exit_code"),
+    [
+        (traceback(MISSING) + chatter(5), chatter(1), -11),
+        (traceback(MISSING) + steps(2), steps(1, 2), 1),
+        (CAUGHT + steps(1), steps(1, 1), 1),
+    ],
+    ids=["a crash at exit", "steps after an uncaught error", "steps after a caught one"],
+)
+def test_one_more_line_ends_the_proof(last_word, one_line_more, exit_code):
+    assert decide(last_word, exit_code=exit_code).verdict == "abort"
+    assert decide(last_word + one_line_more, exit_code=exit_code).verdict == COUNT
+
+
+@pytest.mark.parametrize(
+    ("error", "later", "verdict"),
+    [
+        (NO_FLAG, GLOO, "abort"),
+        (NO_FLAG, traceback(OOM), COUNT),
+        (CAUGHT, GLOO, COUNT),
+    ],
+)
+def test_another_ranks_failure_after_an_error_that_was_not_uncaught(error, later, verdict):
+    assert decide(rank(1, error) + rank(0, later)).verdict == verdict
+
+
+@pytest.mark.parametrize(("lines", "verdict"), [(30, "abort"), (45, COUNT)])
+def test_a_launchers_ranks_soon_notice_a_death(lines, verdict):
+    log = BANNER + chatter(50) + traceback(MISSING) + chatter(lines) + LOST
+    assert decide(log).verdict == verdict
+
+
+def test_a_quote_is_no_evidence_at_all():
+    assert decide(f"response: {OOM}").category == "unknown"
+
+
+def test_fifty_steps_outlive_the_platforms_word():
+    notice = "Pod was terminated in response to imminent node shutdown.\n"
+    assert decide(notice + steps(40)).verdict == "retry"
+    assert decide(notice + steps(60)).category == "unknown"
