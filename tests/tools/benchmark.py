@@ -1,12 +1,15 @@
-"""Measure speed and memory, each figure beside its baseline.
+"""Measure speed and memory, beside GPUAlert's `parse_errors` and beside another checkout.
 
-Run it by hand, on an idle machine: python tests/tools/benchmark.py FOLDER_OF_LOGS
+Run it by hand, on an idle Linux machine: python tests/tools/benchmark.py FOLDER_OF_LOGS
+The checkouts take turns, and each gives its best of a few new processes. The peer is slow, and runs
+once.
 """
 
 import argparse
+import importlib.util
 import os
+import pickle
 import random
-import re
 import string
 import subprocess
 import sys
@@ -14,10 +17,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from failclass import Failure, Scanner, classify
-from failclass._config.catalog import catalog
-from failclass._matching.rulebook import rulebook
-
+SOURCE = Path(__file__).resolve().parents[2] / "src"
+PEER = "GPUAlert"
+ROUNDS = 3
 MB = 1_000_000
 FRAMES = "".join(
     f'  File "/opt/venv/lib/python3.12/site-packages/torch/nn/{name}.py", line 17, in {name}\n'
@@ -26,42 +28,19 @@ FRAMES = "".join(
 )
 STACK = f'Traceback (most recent call last):\n  File "train.py", line 9, in <module>\n{FRAMES}'
 BUG = f"{STACK}TypeError: unsupported operand type(s) for *: 'NoneType' and 'int'\n"
+START_UP = f"""
+import time
+start = time.perf_counter()
+import failclass
+failclass.classify(failclass.Failure(log={BUG!r}))
+print(1000 * (time.perf_counter() - start))
+"""
+PEAK_MEMORY = """
+import atexit, re, runpy
+atexit.register(lambda: print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]))
+runpy.run_module("failclass", run_name="__main__")
+"""
 rng = random.Random(0)
-
-
-def best_of(work, times=3):
-    def once():
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(times))
-
-
-def cold(logs):
-    """Time classifying each log with nothing learnt from an earlier round."""
-
-    def once():
-        rulebook.cache_clear()
-        sys.modules["failclass._logs.line_syntax"]._cached.cache_clear()
-        classify(Failure(log=BUG))
-        return best_of(lambda: [classify(Failure(log=log)) for log in logs], 1)
-
-    return min(once() for _ in range(3))
-
-
-def naive_speed(logs):
-    """Give the MB/s of trying each catalog regex on each line."""
-    regexes = [re.compile(source) for rule in catalog().rules for source in rule.pattern]
-    lines = [line for log in logs for line in log.decode(errors="replace").splitlines()]
-    seconds = best_of(lambda: [r for line in lines for r in regexes if r.search(line)], 1)
-    return sum(map(len, logs)) / MB / seconds
-
-
-def throughput(name, logs, sample=None):
-    size = sum(map(len, logs)) / MB
-    speed, baseline = size / cold(logs), naive_speed([logs[0][:sample]] if sample else logs)
-    print(f"{name:34}{speed:7.1f} MB/s   baseline {baseline:.2f} MB/s ({speed / baseline:.0f}x)")
 
 
 def lines_of(size, line):
@@ -111,116 +90,169 @@ def rank_log(rank, culprit):
     error = f"{STACK}RuntimeError: [pair.cc:553] Connection closed by peer [{address}]:{rank}\n"
     end = "".join(f"[rank{rank}]: {line}\n" for line in (BUG if culprit else error).splitlines())
     log = start + lines_of(4000 - len(start + end), training_line).decode() + end
-    return Failure(log=log, rank=rank, host=pod, exit_code=1)
+    return {"log": log, "rank": rank, "host": pod, "exit_code": 1}
 
 
-def many_ranks(ranks):
-    failures = [rank_log(rank, rank == ranks // 3) for rank in range(ranks)]
-    assert classify(failures).evidence.rank == ranks // 3
-    return best_of(lambda: classify(failures))
+def workloads(folder):
+    """Give, by name, what makes a list of attempts. An attempt is a list of failures' fields."""
+
+    def whole_logs():
+        return [[{"log": path.read_bytes()}] for path in sorted(folder.iterdir()) if path.is_file()]
+
+    def generated(size, line):
+        return lambda: [[{"log": lines_of(size * MB, line) + BUG.encode()}]]
+
+    def ranks(count):
+        return lambda: [[rank_log(rank, rank == count // 3) for rank in range(count)]]
+
+    return {
+        "folder": whole_logs,
+        "folder, in a new process": whole_logs,
+        "16,384 ranks": ranks(16384),
+        "1,638 ranks": ranks(1638),
+        "50 MB training log": generated(50, training_line),
+        "5 MB training log": generated(5, training_line),
+        "10 MB that never repeat": generated(10, novel_line),
+        "10 MB of matching warnings": generated(10, warning_line),
+        "10 MB of matching symptoms": generated(10, symptom_line),
+        "10 MB of tracebacks": generated(10, traceback_lines),
+        "1,000 tracebacks, one by one": lambda: [[{"log": BUG}]] * 1000,
+        "1,000 exceptions, one by one": lambda: [[{"exception": TypeError("no len()")}]] * 1000,
+    }
 
 
-def peak_memory(arguments, **options):
-    """Give the command line's peak resident size in MB, and what it printed."""
-    script = (
-        "import sys; from failclass._cli import main; main(sys.argv[1:]); "
-        "print([l for l in open('/proc/self/status') if 'VmHWM' in l][0].split()[1])"
-    )
-    command = [sys.executable, "-c", script, "classify", *arguments]
-    output = subprocess.check_output(command, text=True, **options)
-    return int(output.split()[-1]) / 1000, output
+def time_failclass(attempts, warm_up):
+    from failclass import Failure, classify
+
+    def run():
+        return [classify(Failure(**fields) for fields in attempt) for attempt in attempts]
+
+    if warm_up:
+        run()
+        forget_lines()
+    classify(Failure(log=BUG))  # Loading the rules is part of start-up.
+    start = time.perf_counter()
+    decisions = run()
+    elapsed = time.perf_counter() - start
+    if len(attempts[0]) > 1:
+        assert decisions[0].evidence.rank == len(attempts[0]) // 3, "it missed the culprit"
+    return elapsed
 
 
-def gigabyte():
-    filler = lines_of(20 * MB, novel_line)
-    with tempfile.NamedTemporaryFile() as file:
-        for part in range(50):
-            file.write(filler + (BUG.encode() if part == 20 else b""))
-        file.flush()
-        from_file, output = peak_memory([file.name])
-        with subprocess.Popen(["cat", file.name], stdout=subprocess.PIPE) as cat:
-            from_pipe, piped = peak_memory(["-"], stdin=cat.stdout)
-    assert "TypeError" in output and "TypeError" in piped
-    empty = peak_memory([])[0]
-    print(
-        f"{'1 GB, file and pipe':34}{from_file:4.0f}, {from_pipe:.0f} MB    no log {empty:.0f} MB"
-    )
+def forget_lines():
+    """Empty the bounded caches. Those hold all that a log taught; compiled regexes stay."""
+    for module in [module for name, module in sys.modules.items() if name.startswith("failclass")]:
+        for value in vars(module).values():
+            if hasattr(value, "cache_clear") and value.cache_info().maxsize:
+                value.cache_clear()
 
 
-def one_failure():
-    try:
-        len(None)
-    except TypeError as error:
-        caught = error
-    naive = len(BUG) / 1000 / naive_speed([BUG.encode()] * 20)
-    for name, failure in (("one exception", caught), ("a 1 KB traceback", Failure(log=BUG))):
-        each = best_of(lambda failure=failure: [classify(failure) for _ in range(1000)])
-        print(f"{name:34}{each:7.2f} ms     baseline on the traceback {naive:.1f} ms")
+def time_peer(attempts):
+    from gpualert.parse_errors import parse_errors
+
+    logs = [fields["log"] for attempt in attempts for fields in attempt]
+    texts = [log if isinstance(log, str) else log.decode(errors="replace") for log in logs]
+    parse_errors("", "", 1)  # It compiles its regexes.
+    start = time.perf_counter()
+    for text in texts:
+        parse_errors("", text, 1)
+    return time.perf_counter() - start
 
 
-def start_up():
-    # An installed package has its bytecode; a checkout may be told to write none.
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
-
-    def timed(code):
-        script = f"import time; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
-        return 1000 * float(
-            subprocess.check_output([sys.executable, "-c", script], env=environment)
-        )
-
-    toml = "tomllib" if sys.version_info >= (3, 11) else "tomli"
-    first = f"import failclass; failclass.classify(failclass.Failure(log={BUG!r}))"
-    pairs = [(timed(first), timed(f"import attrs, regex, {toml}")) for _ in range(15)]
-    ours, theirs = map(min, zip(*pairs, strict=True))
-    print(
-        f"{'import and first verdict':34}{ours:7.0f} ms     "
-        f"imports {theirs:.0f} ms ({ours / theirs:.1f}x)"
-    )
+def measure(path, name, contestant):
+    """Do one measurement, in a process that was started for it."""
+    attempts, peer = pickle.loads(Path(path).read_bytes()), contestant == PEER
+    print(1000 * (time_peer(attempts) if peer else time_failclass(attempts, name == "folder")))
 
 
-def scaling():
-    small, large = many_ranks(1638), many_ranks(16384)
-    print(f"{'16,384 ranks':34}{large:7.1f} s      a tenth {small:.2f} s ({large / small:.1f}x)")
-    block = lines_of(20 * MB, training_line)
+class Race:
+    """Runs each contestant's `src` in turn, and prints a row of the table."""
 
-    def scan(times):
-        scanner = Scanner()
-        for _ in range(times):
-            scanner.feed(block)
-        scanner.finish()
+    def __init__(self, sources, scratch):
+        self.sources = sources
+        self.scratch = scratch
 
-    small, large = best_of(lambda: scan(1)), best_of(lambda: scan(10))
-    print(
-        f"{'200 MB, streamed':34}{large:7.1f} s      a tenth {small:.2f} s ({large / small:.1f}x)"
-    )
+    def python(self, contestant, *arguments, stdin=None):
+        environment = os.environ | {
+            "PYTHONPATH": str(self.sources[contestant]),
+            # An installed package has its bytecode; a checkout may be told to write none.
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": str(self.scratch / "bytecode"),
+        }
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, env=environment, stdin=stdin, stdout=subprocess.PIPE)
+        return done.stdout.decode()
+
+    def row(self, name, unit, figure, rounds, with_peer=False):
+        figures = {who: [] for who in self.sources if with_peer or who != PEER}
+        for _ in range(rounds):
+            for who, each in figures.items():
+                if who != PEER or not each:
+                    each.append(figure(who))
+        ours, *others = map(min, figures.values())
+        cells = [f"{other:9.0f} {unit} {other / ours:6.2f}x" for other in others]
+        print(f"{name:32}{ours:9.0f} {unit}", *cells, flush=True)
+
+    def speed(self, name, attempts):
+        path = self.scratch / "attempts"
+        path.write_bytes(pickle.dumps(attempts))
+
+        def milliseconds(who):
+            return float(self.python(who, __file__, "--measure", path, name, who))
+
+        self.row(name, "ms", milliseconds, ROUNDS, with_peer="log" in attempts[0][0])
+
+    def start_up(self, name):
+        self.row(name, "ms", lambda who: float(self.python(who, "-c", START_UP)), 15)
+
+    def memory(self, name):
+        def peak(who, *files, stdin=None):
+            output = self.python(who, "-c", PEAK_MEMORY, "classify", *files, stdin=stdin)
+            assert "TypeError" in output or not files
+            return int(output.split()[-1]) / 1000
+
+        def through_a_pipe(who):
+            with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+                return peak(who, "-", stdin=cat.stdout)
+
+        path, part = self.scratch / "log", lines_of(10 * MB, novel_line)
+        part += lines_of(10 * MB, training_line) * 9
+        with path.open("wb") as file:
+            file.writelines([part] * 10 + [BUG.encode()])
+        self.row(f"{name}, no log", "MB", peak, 2)
+        self.row(f"{name}, 1 GB file", "MB", lambda who: peak(who, path), 1)
+        self.row(f"{name}, 1 GB pipe", "MB", through_a_pipe, 1)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", help="run just the parts whose name has this word")
+    parser.add_argument("--against", type=Path, metavar="SRC", help="another checkout's src")
+    parser.add_argument("--only", default="", help="run just the rows whose name has this word")
     options = parser.parse_args()
-    logs = [path.read_bytes() for path in sorted(options.folder.iterdir()) if path.is_file()]
-
-    def synthetic(name, size, line):
-        return lambda: throughput(name, [lines_of(size * MB, line) + BUG.encode()], MB // 5)
-
-    parts = {
-        "folder": lambda: throughput(f"{len(logs)} logs in the folder", logs),
-        "training": synthetic("200 MB training log", 200, training_line),
-        "novel": synthetic("text that never repeats", 20, novel_line),
-        "flood": synthetic("flood of matching warnings", 20, warning_line),
-        "symptoms": synthetic("flood of matching symptoms", 20, symptom_line),
-        "tracebacks": synthetic("flood of tracebacks", 20, traceback_lines),
-        "single": one_failure,
-        "scaling": scaling,
-        "import": start_up,
-        "memory": gigabyte,
-    }
-    for name, part in parts.items():
-        if (options.only or "") in name:
-            part()
+    sources = {"this checkout": SOURCE}
+    if options.against:
+        if not (options.against / "failclass").is_dir():
+            parser.error(f"{options.against} has no folder named failclass")
+        sources["the other"] = options.against.resolve()
+    if importlib.util.find_spec("gpualert"):
+        sources[PEER] = SOURCE
+    else:
+        print(f"{PEER} is left out. To compare with it: pip install gpualert==0.1.6")
+    print("A ratio is the figure before it divided by this checkout's: over 1, this one is better.")
+    print(f"{'':23}", *(f"{who:>20}" for who in sources))
+    with tempfile.TemporaryDirectory() as scratch:
+        race = Race(sources, Path(scratch))
+        for name, make in workloads(options.folder).items():
+            if options.only in name:
+                race.speed(name, make())
+        for name, part in ("import and first verdict", race.start_up), ("memory", race.memory):
+            if options.only in name:
+                part(name)
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:2] == ["--measure"]:
+        measure(*sys.argv[2:])
+    else:
+        main()
