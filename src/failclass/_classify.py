@@ -13,8 +13,7 @@ from ._history import History
 from ._limits import Run, decide, probe_again
 from ._logs.hosts import is_valid_host
 from ._matching.rulebook import Rulebook, Tier
-from ._matching.scanner import Scan, checked_policy
-from ._matching.timeouts import Guard
+from ._matching.scanner import checked_policy, scan_all
 from ._policy import Policy, book_of
 from ._text import clean, digest
 from ._values import Findings
@@ -52,7 +51,7 @@ def classify(
     history, book = history or History(), book_of(policy)
     progress, runtime = _number("progress", progress), _number("runtime", runtime)
     spare_hosts = None if spare_hosts is None else as_int("spare_hosts", spare_hosts)
-    sources = list(_scan(failure, book))
+    sources = list(scan_all(_sources(failure), book))
     blamed = blame(sources, policy)
     invalid = [host for host in blamed.hosts if not is_valid_host(host)]
     blamed = blamed._replace(hosts=tuple(filter(is_valid_host, blamed.hosts)))
@@ -77,16 +76,13 @@ def classify(
     return attrs.evolve(decision, warnings=warnings) if warnings else decision
 
 
-def _scan(given: object, book: Rulebook) -> Iterator[Findings]:
-    guard = Guard()
+def _sources(given: object) -> Iterator[Failure | Findings]:
     single = isinstance(given, (Failure, Findings, BaseException, str, bytes, bytearray, Mapping))
     for item in given if isinstance(given, Iterable) and not single else [given]:
-        if isinstance(item, Findings):
+        if isinstance(item, (Failure, Findings)):
             yield item
-        elif isinstance(item, Failure):
-            yield Scan(book, guard).finish(item)
         elif isinstance(item, BaseException):
-            yield Scan(book, guard).finish(Failure(exception=item))
+            yield Failure(exception=item)
         elif isinstance(item, (str, bytes, bytearray)):
             raise TypeError("classify takes no bare text; pass Failure(log=...)")
         else:

@@ -7,7 +7,7 @@ import functools
 import json
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ._secrets import masked
 
@@ -19,6 +19,13 @@ _UNPRINTABLE = ESCAPE + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 def lazy(pattern: str) -> Callable[[], re.Pattern[str]]:
     """Compile on first use: most runs need few of the patterns, and start-up time counts."""
     return functools.cache(lambda: re.compile(pattern))
+
+
+def has_any(text: str, words: Iterable[str]) -> bool:
+    for word in words:  # noqa: SIM110  (A plain loop takes half the time of `any`.)
+        if word in text:
+            return True
+    return False
 
 
 def encoding_of(head: bytes | bytearray) -> str:

@@ -15,8 +15,11 @@ from hypothesis import strategies as st
 from samples import BUG, ECC, OOM, RESET, decide, outcome, steps, traceback
 
 from failclass import Failure, Policy, Rule, Scanner, classify
-from failclass._matching.literals import skeletons
+from failclass._logs.decoding import RowDecoder
+from failclass._logs.tracebacks import _Stack
 from failclass._matching.prefilter import Prefilter
+from failclass._matching.scanner import scan_all
+from failclass._policy import book_of
 from failclass.files import read_history, scan_stream, write_history
 
 LOG = steps(3) + traceback(BUG)
@@ -161,11 +164,54 @@ def test_the_prefilter_never_hides_a_match(source, lines):
         compiled = regex.compile(source, cache_pattern=False)
     except regex.error:
         return
-    candidates = Prefilter([(skeletons(source), 0)], {}).candidates(
-        [line.encode() for line in lines]
-    )
+    candidates = Prefilter([(source, 0)], {}).candidates([line.encode() for line in lines])
     for line, mark in zip(lines, candidates, strict=True):
         assert mark.patterns or not compiled.search(line)
+
+
+@pytest.mark.parametrize("size", [1, 5000])
+def test_sources_scanned_together_give_what_each_gives_alone(size):
+    logs = [None, "", *(f"step {n} loss 1\n" * size + f"KeyError: {n}" for n in range(20))]
+    logs += [
+        gzip.compress(b"ok\n" * 200_000 + b"OSError: Stale file handle\n"),
+        "CUDA out of memory",
+    ]
+    failures = [Failure(log=log, rank=rank) for rank, log in enumerate(logs)]
+    alone = [Scanner().finish(failure) for failure in failures]
+    mixed = [*failures[:3], *alone[3:5], *failures[5:]]
+    assert list(scan_all(mixed, book_of(Policy()))) == alone
+    assert all(findings.found for findings in alone[2:])
+
+
+def test_a_generator_of_large_logs_is_read_one_at_a_time():
+    failures = iter([Failure(log="ok\n" * 100_000)] * 3)
+    next(scan_all(failures, book_of(Policy())))
+    assert len(list(failures)) == 2
+
+
+def test_the_prefilter_asks_for_a_choice_from_each_group():
+    prefilter = Prefilter([(r"\b(?:unknown|invalid) (?:option|flag)\b", 0)], {})
+    rows = [b"<unknown function>", b"an option", b"Invalid flag"]
+    assert [found.patterns for found in prefilter.candidates(rows)] == [(), (), (0,)]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+@pytest.mark.parametrize("length", [4095, 4096, 4097, 9000])
+def test_only_rows_over_the_limit_are_cut(end, length):
+    decoder = RowDecoder()
+    log = end.join(["ok"] * 2000 + ["x" * length] + ["ok"] * 2000)
+    rows = [row for block, _ in (*decoder.feed(log), *decoder.close()) for row in block]
+    assert max(map(len, rows)) == min(length, 4096)
+    assert (len(rows) == 4001) == (length <= 4096)
+
+
+def test_a_run_of_frames_is_cut_as_frames_added_one_by_one_are():
+    frames = [f"f.py:{number}:f" for number in range(150)]
+    at_once, one_by_one = _Stack(), _Stack()
+    at_once.add(*frames)
+    for frame in frames:
+        one_by_one.add(frame)
+    assert at_once.frames == one_by_one.frames == frames[:16] + frames[-48:]
 
 
 SECRET = "s3cr3tV4lu3s3cr3tV4lu3"

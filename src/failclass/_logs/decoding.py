@@ -22,6 +22,8 @@ _MAX_UNPACKED = 1 << 33
 _MAX_ROW = 4096
 _OVERLAP = 512
 _NOT_LINE_ENDS = bytes(set(range(256)) - set(b"\r\n"))
+_ONE_FOR_A_NEW_LINE = bytes.maketrans(b"\r\n", b"\0\1")
+_ESC, _CR, _BACKSLASH = b"\x1b\r\\"  # `in` is much faster with a number.
 _GZIP = b"\x1f\x8b\x08"
 _ESCAPE = ESCAPE.encode()
 _QUOTED_TRACEBACK = b"(most recent call last):\\n"
@@ -107,15 +109,14 @@ class RowDecoder:
 
     def _split(self, data: bytes, last: bool) -> Block:
         data, continued = self._rest + data, self._continued
-        if b"\0" in data:
-            data = data.replace(b"\0", b"")
+        data = data.replace(b"\0", b"")
         end = len(data) if last else data.rfind(b"\n") + 1
         if not end and len(data) < 4 * _BLOCK and not last:
             self._rest = data
             return [], ()
         self._continued = not end
         data, self._rest = (data[:end], data[end:]) if end else (data, data[-_OVERLAP:])
-        if b"\x1b" in data:
+        if _ESC in data:
             data = re.sub(_ESCAPE, b"", data)
         rows, numbers = _number(data.removesuffix(b"\n"), self._line + (not continued))
         self._line = numbers[-1]
@@ -128,21 +129,31 @@ class RowDecoder:
                     "the log is newest first, and too long to reverse; export it oldest first"
                 )
         wrapped = export.wraps(data)
-        quoted = b"\\" in data and _QUOTED_TRACEBACK in data
-        if not wrapped and not quoted and max(map(len, rows)) <= _MAX_ROW:
+        quoted = _BACKSLASH in data and _QUOTED_TRACEBACK in data
+        if not wrapped and not quoted and not _has_a_long_row(data):
             return rows, numbers
         pieces = [_pieces(row, export if wrapped else None) for row in rows]
         repeated = map(itertools.repeat, numbers, map(len, pieces))
         return list(itertools.chain(*pieces)), list(itertools.chain(*repeated))
 
 
+def _has_a_long_row(data: bytes) -> bool:
+    """Hop from line end to line end, as far as a row may reach: far fewer steps than rows."""
+    start = 0
+    while len(data) - start > _MAX_ROW:
+        end = start + _MAX_ROW + 1
+        if not (start := data.rfind(b"\n", start, end) + 1 or data.rfind(b"\r", start, end) + 1):
+            return True
+    return False
+
+
 def _number(data: bytes, first: int) -> Block:
     """Split into rows. A bare CR starts a row but, as in an editor, no new line."""
-    if b"\r" not in data:
+    if _CR not in data:
         rows = data.split(b"\n")
         return rows, range(first, first + len(rows))
-    data = data.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n").rstrip(b"\r")
-    line_ends = map(b"\n"[0].__eq__, data.translate(None, _NOT_LINE_ENDS))
+    data = re.sub(rb"\r\r?\n", b"\n", data).rstrip(b"\r")
+    line_ends = data.translate(_ONE_FOR_A_NEW_LINE, _NOT_LINE_ENDS)
     numbers = list(itertools.accumulate(line_ends, initial=first))
     return data.replace(b"\r", b"\n").split(b"\n"), numbers
 

@@ -9,7 +9,7 @@ import enum
 
 from .._text import lazy
 from .hosts import host_in_prefix
-from .line_syntax import Syntax, quoted_types, syntax_of
+from .line_syntax import quoted_types, syntax_of
 
 Stream = tuple[str, ...]
 """Who printed a line: its prefixes, outermost first, such as a pod and then a rank."""
@@ -25,12 +25,13 @@ class Line:
 
     def __init__(self, row: bytes, position: int, number: int, candidates: tuple[int, ...]) -> None:
         self.text = text = row.decode("utf-8", "replace")
-        self.syntax: Syntax = syntax_of(row)
+        self.syntax = syntax = syntax_of(row)
         self.position = position
         self.number = number
         self.candidates = candidates
-        tags = self.syntax.tags
-        self.stream: Stream = tuple([text[tag] for tag in tags]) if tags else ()
+        self.stream: Stream = ()
+        for tag in syntax.tags:
+            self.stream += (text[tag],)
 
     @property
     def body(self) -> str:
@@ -49,8 +50,8 @@ def time_in(text: str) -> int | None:
     """Give the seconds into the year, roughly: many loggers print no year."""
     if not (found := _TIME().search(text, 0, 200)):
         return None
-    month, day, hour, minute, second = map(int, found.groups())
-    return (((month * 31 + day) * 24 + hour) * 60 + minute) * 60 + second
+    month, day, hour, minute, second = found.groups()
+    return (((int(month) * 31 + int(day)) * 24 + int(hour)) * 60 + int(minute)) * 60 + int(second)
 
 
 class LogPoint:

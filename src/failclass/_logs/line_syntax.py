@@ -5,9 +5,10 @@ from __future__ import annotations
 import enum
 import functools
 import re
-from typing import NamedTuple
 
-from .._text import lazy
+import attrs
+
+from .._text import has_any, lazy
 from .launchers import ANNOUNCE_A_DEATH
 from .quoting import is_quoted
 
@@ -31,7 +32,8 @@ class Kind(enum.Enum):
     UNCAUGHT = enum.auto()  # Announces a traceback that a framework prints before it exits.
 
 
-class Syntax(NamedTuple):
+@attrs.define(eq=False, repr=False)  # Its fields are read faster than a named tuple's.
+class Syntax:
     """Offsets into any line of the same form. `name` is an exception's type or a frame's file."""
 
     form: bytes  # The line with every digit made a zero.
@@ -183,7 +185,7 @@ def _syntax(form: bytes) -> Syntax:
     if not level and kind is not Kind.HEADER and (late := _late_level(text, lowered, own)):
         level, own = (late[1] or late[2])[0].upper(), late.end()
     warning = level == "W" or (kind is not Kind.HEADER and "Warning: " in text)
-    recovers = any(map(lowered.__contains__, _RECOVERY_CUES)) and bool(_RECOVERY().search(lowered))
+    recovers = has_any(lowered, _RECOVERY_CUES) and bool(_RECOVERY().search(lowered))
     quiet = warning or recovers or level in ("I", "D", "N")
     if kind is Kind.REPORT and (quiet or text[body : body + 2] == "  "):
         kind, name = Kind.TEXT, None
@@ -223,7 +225,7 @@ def _level_in(prefix: str) -> str:
 
 
 def _late_level(text: str, lowered: str, own: int) -> re.Match[str] | None:
-    if not any(map(lowered.__contains__, _LEVEL_CUES)):
+    if not has_any(lowered, _LEVEL_CUES):
         return None
     found = _LATE_LEVEL().search(text, own, own + 160)
     if not found or _SENTENCE().search(text, own, found.start()):

@@ -41,6 +41,7 @@ class StepCounter:
     def __init__(self) -> None:
         self.watching = False
         self.overflowed = False
+        self.has_counted = False
         self._watched = 0
         self._steps: dict[_Key, int] = {}
         self._values: dict[tuple[_Key, str], object] = {}
@@ -74,5 +75,6 @@ class StepCounter:
     def count(self, line: Line, moved: list[_Key]) -> None:
         for key in moved:
             self._steps[key] = self._steps.get(key, 0) + 1
+            self.has_counted = True
         self._watched += (line.stream, False) in moved
         self.watching = self._watched <= ENOUGH_STEPS * len(self._steps)

@@ -49,10 +49,13 @@ class Timeline:
 
     def watch(self, line: Line) -> LogPoint:
         """Watch what follows a line that may turn out to be no sign of trouble."""
-        self.counter.watch()
-        output = self._output + max(line.position - self._last_error_row - 1, 0)
-        point = LogPoint(line.position, line.stream, self.counter.steps_of(line.stream), output)
-        point.all_steps = self.counter.steps_of(())
+        counter, position, stream = self.counter, line.position, line.stream
+        counter.watch()
+        gap = position - self._last_error_row - 1
+        output = self._output + gap if gap > 0 else self._output
+        point = LogPoint(position, stream, 0, output)
+        if counter.has_counted:
+            point.steps, point.all_steps = counter.steps_of(stream), counter.steps_of(())
         return point
 
     def end_output(self, position: int) -> None:

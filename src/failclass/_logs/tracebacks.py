@@ -12,6 +12,7 @@ Java and Dagster print a chain outermost first, and each stack after its message
 from __future__ import annotations
 
 import enum
+import functools
 import re
 from collections.abc import Callable
 
@@ -27,6 +28,7 @@ _MAX_IDLE = 200
 _ATTENTION = 8
 _MAX_EXCEPTIONS = 16
 _MAX_RUN = 200
+_MAX_CACHED_RUN = 16_384  # Bytes.
 _MAX_MESSAGE = 12
 _MAX_INTERRUPTIONS = 2
 _MIXED_UP = "too much was printed at once to follow every traceback"
@@ -41,6 +43,8 @@ _ANNOUNCED = {
 _TELLING_CODE = re.compile(rb' *(?:assert |File "|[\w.]+: |Traceback|[|+] )')
 _AFTER_RECOVERY = {Handling.CAUGHT: Handling.IGNORED, Handling.UNCAUGHT: Handling.CAUGHT}
 _JAVA_MAIN = 'Exception in thread "main"'
+_NAMES_AN_EXCEPTION = (Kind.HEADER, Kind.TERMINATE, Kind.REPORT)
+_BEGINS_A_TRACEBACK = (Kind.START, Kind.IGNORED, Kind.THREAD, Kind.UNCAUGHT)
 _PLAIN = (Kind.TEXT, Kind.BLANK, Kind.CODE)
 
 
@@ -65,10 +69,10 @@ class _Stack:
     def abandoned(self) -> bool:
         return self.interruptions > _MAX_INTERRUPTIONS
 
-    def add(self, frame: str) -> None:
-        if len(self.frames) >= MAX_FRAMES:
-            del self.frames[MAX_FRAMES // 4]
-        self.frames.append(frame)
+    def add(self, *frames: str) -> None:
+        self.frames += frames
+        if (excess := len(self.frames) - MAX_FRAMES) > 0:
+            del self.frames[MAX_FRAMES // 4 : MAX_FRAMES // 4 + excess]
         self.statement, self.assertion = "", None
 
 
@@ -124,15 +128,16 @@ class Reader:
         if draft and line.position - draft.last_row > _MAX_IDLE + 4 * len(drafts):
             self._finish(line.stream)
             draft, self._dropped_a_draft = None, True
-        if kind is Kind.JAVA_FRAME:
+        if plain:
+            if not self._plain(line, draft, step_cue, launcher_cue) or not draft:
+                return
+        elif kind is Kind.JAVA_FRAME:
             self._java_frame(line, draft)
             if not draft:
                 return
-        elif not plain:
+        else:
             self._structure(line, draft, previous)
             draft = drafts[line.stream]
-        elif not self._plain(line, draft, step_cue, launcher_cue) or not draft:
-            return
         draft.last_row = line.position
         self._timeline.error_row(line.position)
         if kind is not Kind.BLANK:
@@ -146,19 +151,17 @@ class Reader:
         prefix, found, _ = rows[index].partition(b'  File "')
         if not found:
             return 0
-        draft, code, width, taken = self._drafts[line.stream], prefix + b"    ", len(prefix), 0
-        for row in rows[index + 1 : index + _MAX_RUN]:
-            if row.startswith(code):
-                if _TELLING_CODE.match(row, width):
-                    break
-                draft.stack.statement = draft.stack.statement or row[width:].strip().decode(
-                    "latin-1"
-                )
-            elif row.startswith(prefix) and (frame := plain_frame(row[width:])):
-                draft.stack.add(frame)
-            else:
-                break
-            taken += 1
+        indent, end = prefix + b"  ", index + 1
+        limit = min(len(rows), index + _MAX_RUN)
+        while end < limit and rows[end].startswith(indent):
+            end += 1
+        run = b"\n".join(rows[index + 1 : end])[len(prefix) :].replace(b"\n" + prefix, b"\n")
+        parse = _cached_stack_in if len(run) < _MAX_CACHED_RUN else _stack_in
+        frames, statement, taken = parse(run)
+        draft = self._drafts[line.stream]
+        if frames:
+            draft.stack.add(*frames)
+        draft.stack.statement = draft.stack.statement or statement
         draft.last_row += taken
         self._timeline.error_rows_follow(taken)
         self.attentive_until += taken
@@ -199,15 +202,16 @@ class Reader:
     def _plain(self, line: Line, draft: _Draft | None, step_cue: int, launcher_cue: int) -> bool:
         """Take a line that has no structure of its own. Say whether it belongs to the draft."""
         unrelated = bool(launcher_cue) and self._timeline.read_launcher(line)
-        state = draft and draft.state
-        if draft and state is _State.STACK and not unrelated and self._in_stack(line, draft):
-            return True
-        if state is _State.LATE_STACK and (line.syntax.indent or line.syntax.kind is Kind.BLANK):
-            return True
+        if draft:
+            if draft.state is _State.STACK and not unrelated and self._in_stack(line, draft):
+                return True
+            syntax = line.syntax
+            if draft.state is _State.LATE_STACK and (syntax.indent or syntax.kind is Kind.BLANK):
+                return True
         if line.syntax.kind is Kind.CODE:
             return False
         unrelated = unrelated or (bool(step_cue) and self._timeline.read_step(line))
-        if draft and state is _State.MESSAGE and _in_message(line, draft, unrelated):
+        if draft and draft.state is _State.MESSAGE and _in_message(line, draft, unrelated):
             return True
         if line.candidates:
             self._on_line(line)
@@ -218,14 +222,21 @@ class Reader:
         if kind is Kind.FRAME:
             goes_on = draft and (draft.state is _State.LATE_STACK or draft.goes_on_with(line))
             self._frame(line, draft if draft and goes_on else self._open(line))
+        elif kind in _NAMES_AN_EXCEPTION:
+            self._header(line, draft, line.syntax.name or slice(0))
+        elif kind in _BEGINS_A_TRACEBACK:
+            if kind is Kind.START:
+                self._start(line, draft, previous)
+            else:
+                self._open(line, _ANNOUNCED[kind])
+            if line.candidates:
+                self._on_line(line)
         elif kind is Kind.STACK_FOLLOWS or kind is Kind.CAUSED_BY:
             draft = draft or self._open(line)
             if kind is Kind.CAUSED_BY:
                 draft.state, draft.stack, draft.outermost_first = _State.STACK, _Stack(), True
             elif draft.state is not _State.STACK:
                 draft.state, draft.stack.frames = _State.LATE_STACK, draft.latest.frames
-        elif kind is Kind.HEADER or kind is Kind.TERMINATE or kind is Kind.REPORT:
-            self._header(line, draft, line.syntax.name or slice(0))
         elif kind is Kind.CAUSE or kind is Kind.CONTEXT:
             if not draft and self._dropped_a_draft:
                 self._timeline.pass_bound(_MIXED_UP)
@@ -233,13 +244,6 @@ class Reader:
             draft.state, draft.stack.interruptions = _State.STACK, 0
             for exception in draft.chain.exceptions:
                 exception.handled |= kind is Kind.CONTEXT
-        else:
-            if kind is Kind.START:
-                self._start(line, draft, previous)
-            else:
-                self._open(line, _ANNOUNCED[kind])
-            if line.candidates:
-                self._on_line(line)
 
     def _start(self, line: Line, draft: _Draft | None, previous: bytes) -> None:
         empty_quote = draft and draft.chain.quoted and not draft.chain.exceptions
@@ -328,6 +332,26 @@ class Reader:
             exception.lines.append(stack.assertion)  # It is all that a bare assert says.
         chain.point = self._timeline.mark(line)
         draft.state, draft.stack = _State.MESSAGE, _Stack()
+
+
+def _stack_in(run: bytes) -> tuple[tuple[str, ...], str, int]:
+    """Give the frames that the rows begin with, the last one's code, and their count of rows."""
+    frames, statement, taken = [], "", 0
+    for row in run.split(b"\n"):
+        if row.startswith(b"    "):
+            if _TELLING_CODE.match(row):
+                break
+            statement = statement or row.strip().decode("latin-1")
+        elif frame := plain_frame(row):
+            frames.append(frame)
+            statement = ""
+        else:
+            break
+        taken += 1
+    return tuple(frames), statement, taken
+
+
+_cached_stack_in = functools.lru_cache(maxsize=256)(_stack_in)  # Ranks print the same stack.
 
 
 def _in_message(line: Line, draft: _Draft, unrelated: bool) -> bool:

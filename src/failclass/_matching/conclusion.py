@@ -14,7 +14,7 @@ from .._cause.ranking import best_few
 from .._logs.events import Line
 from .._logs.last_words import last_words, last_work
 from .._values import Category, Evidence, Finding
-from .findings import evidence_of_line, finding_of_facts, finding_of_hit, host_of
+from .findings import Place, evidence_of_line, finding_of_facts, finding_of_hit, host_of
 from .hits import Hit
 from .matcher import Facts, met_by_facts
 from .process_scan import ProcessScan
@@ -36,7 +36,7 @@ class Conclusion(NamedTuple):
 
 
 def conclude(
-    scan: ProcessScan, book: Rulebook, facts: Facts, place: Evidence, ended: float | None
+    scan: ProcessScan, book: Rulebook, facts: Facts, place: Place, ended: float | None
 ) -> Conclusion:
     scan.close()
     timeline = scan.timeline
@@ -65,13 +65,14 @@ def conclude(
     explained = any(hit.sure and hit.entry.says_why(hit.raised) for hit in hits)
     if explained or facts.exit_code == 0 or facts.stopped_for == "peer":
         return Conclusion(found, followers, None, False)
-    place = attrs.evolve(place, exit_code=facts.exit_code)
     if last := last_words(scan.last_rows(), {hit.row for hit in hits}):
         line, complains = last
+        words = evidence_of_line(line, place, facts.exit_code)
         killed = ending.killed or any(hit.sure and hit.entry.is_kill for hit in hits)
-        return Conclusion(found, followers, evidence_of_line(line, place), complains and not killed)
+        return Conclusion(found, followers, words, complains and not killed)
     if facts.exit_code and (place.rank is not None or place.host or place.source):
-        silent = attrs.evolve(place, text=_exit_codes.describe(facts.exit_code))
+        text = _exit_codes.describe(facts.exit_code)
+        silent = Evidence(text=text, exit_code=facts.exit_code, **place._asdict())
         return Conclusion(found, followers, silent, False)
     return Conclusion(found, followers, None, False)
 
@@ -91,9 +92,11 @@ def _ending(facts: Facts, last_work: Callable[[], Line | None]) -> Ending:
 
 def _by_facts(scan: ProcessScan, book: Rulebook, facts: Facts, causes: list[Hit]) -> list[Entry]:
     """Give the rules that the exit code, the reason and the flags meet."""
+    if not (met := met_by_facts(book, facts)):
+        return []
     boundary = scan.timeline.attempts.guessed_boundary
     vetoed = {rule for rule, runs in scan.matcher.context.items() if runs[-1][1] > boundary}
-    entries = [entry for entry in met_by_facts(book, facts) if entry.rule.id not in vetoed]
+    entries = [entry for entry in met if entry.rule.id not in vetoed]
     if facts.stopped_for:  # A cancel is how the launcher stopped it.
         entries = [e for e in entries if not e.shipped or e.rule.category is not Category.CANCELLED]
     if any(hit.ends_the_log for hit in causes):
@@ -103,7 +106,7 @@ def _by_facts(scan: ProcessScan, book: Rulebook, facts: Facts, causes: list[Hit]
 
 
 def _finding(
-    scan: ProcessScan, hit: Hit, causes: list[Hit], place: Evidence, ended: float | None
+    scan: ProcessScan, hit: Hit, causes: list[Hit], place: Place, ended: float | None
 ) -> Finding:
     by_rank = scan.timeline.summary.hosts
     finding = finding_of_hit(hit, place, ended, by_rank)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-
-import attrs
+from typing import NamedTuple
 
 from .. import _exit_codes
 from .._logs.events import Line
@@ -18,7 +17,15 @@ from .rulebook import Entry
 _MAX_JSON = 500  # Escapes make other scripts six times as long.
 
 
-def finding_of_facts(entry: Entry, facts: Facts, place: Evidence, ended: float | None) -> Finding:
+class Place(NamedTuple):
+    """Where a source comes from, as far as the platform knows."""
+
+    source: str | None
+    rank: int | None
+    host: str | None
+
+
+def finding_of_facts(entry: Entry, facts: Facts, place: Place, ended: float | None) -> Finding:
     rule, parts = entry.rule, []
     if rule.preempted is not None:
         parts.append("preempted" if rule.preempted else "not preempted")
@@ -36,7 +43,7 @@ def finding_of_facts(entry: Entry, facts: Facts, place: Evidence, ended: float |
     return Finding(rule=rule.id, evidence=evidence, ended=ended)
 
 
-def host_of(hit: Hit, place: Evidence, hosts: dict[int | None, str]) -> str | None:
+def host_of(hit: Hit, place: Place, hosts: dict[int | None, str]) -> str | None:
     """A host that the message names goes before the one that printed it."""
     if (named := hit.match.named_host) and is_valid_host(named):
         return named
@@ -47,19 +54,20 @@ def host_of(hit: Hit, place: Evidence, hosts: dict[int | None, str]) -> str | No
     )
 
 
-def evidence_of_line(line: Line, place: Evidence) -> Evidence:
+def evidence_of_line(line: Line, place: Place, exit_code: int | None) -> Evidence:
     text = clean(line.text[line.syntax.own :])
-    return attrs.evolve(
-        place,
+    return Evidence(
         text=text if text.isascii() else fit(text, _MAX_JSON),
+        source=place.source,
         line=line.number or None,
         rank=line.rank if place.rank is None else place.rank,
         host=place.host or line.host,
+        exit_code=exit_code,
     )
 
 
 def finding_of_hit(
-    hit: Hit, place: Evidence, ended: float | None, hosts: dict[int | None, str]
+    hit: Hit, place: Place, ended: float | None, hosts: dict[int | None, str]
 ) -> Finding:
     entry, line, found, exception = hit.match
     start = hit.match.start

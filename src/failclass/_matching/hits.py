@@ -6,7 +6,6 @@ from .._logs.events import Handling, LogPoint, Stream
 from .._logs.launchers import speaks_of_peers
 from .._logs.timeline import Timeline
 from .matcher import Facts, Match, holds
-from .rulebook import Tier
 
 AT_ONCE = 5  # Rows.
 _MAX_STREAMS = 512  # For each rule.
@@ -25,13 +24,13 @@ class Hit:
 
     def __init__(self, match: Match, handling: Handling, point: LogPoint, rank: int | None) -> None:
         self.match = match
-        self.entry = match.entry
+        self.entry, line, _, exception = match
         self.handling = handling
         self.point = point
         self.rank = rank
-        self.raised = match.exception is not None
+        self.raised = exception is not None
         # A chain may start earlier, and a warning may be repeated later.
-        self.row = self.start = self.last_seen = match.line.position
+        self.row = self.start = self.last_seen = line.position
 
     @property
     def sure(self) -> bool:
@@ -64,10 +63,10 @@ class Hits:
         self._symptoms: dict[int | None, int] = {}
 
     def add(self, hit: Hit) -> None:
-        entry, stream, symptom = hit.entry, hit.point.stream, hit.entry.tier is Tier.SYMPTOM
-        kind = (entry, hit.handling)
-        key: object = (kind, stream, entry.rule.host_bound and hit.match.named_host)
+        entry, stream, symptom = hit.entry, hit.point.stream, hit.entry.is_symptom
+        key: object = (entry, hit.handling, stream, entry.rule.host_bound and hit.match.named_host)
         if (first := self._first.get(key)) is None:
+            kind = (entry, hit.handling)
             known = self._streams.get(kind, 0)
             if known < (_MAX_STREAMS_OF_A_SYMPTOM if symptom else _MAX_STREAMS):
                 self._streams[kind] = known + 1

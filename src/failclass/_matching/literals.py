@@ -14,6 +14,8 @@ _EXOTIC = re.compile(
     r"|\{(?<!\\\{)(?![\d,]+\})|\[[\[:]\S*:\]"
 )
 _MEANING = {"^": BOUNDARY, "$": BOUNDARY, r"\b": BOUNDARY, r"\s": BOUNDARY, r"\d": "0"}
+# The prefilter can look such a word up, and need not search for it.
+_WHOLE_WORD = re.compile(r"[^A-Za-z\d\0](?:[A-Za-z]{6}|[A-Za-z]{3,5}[^A-Za-z\d\0])")
 _TELLING = re.compile(r"[A-Za-z][^\0\1]{9}")
 
 
@@ -26,26 +28,44 @@ def skeletons(regex: str) -> tuple[str, ...]:
     """
     if SPECIAL.isdisjoint(regex):
         return (UNKNOWN + regex + UNKNOWN,)
-    if _EXOTIC.search(regex) or (not regex.isascii() and "(?" in regex):
+    if _is_exotic(regex):
         return (UNKNOWN,)
     return tuple(text for parts in parse(regex) for text in _spell(parts))
+
+
+def demands(regex: str) -> list[list[str]]:
+    """Give each group's choices, spelt as in `skeletons`. A match has one choice of every group."""
+    if _is_exotic(regex) or len(alternatives := parse(regex)) > 1:
+        return []
+    return [choices for _, choices in _groups(alternatives[0])]
+
+
+def _is_exotic(regex: str) -> bool:
+    return bool(_EXOTIC.search(regex)) or (not regex.isascii() and "(?" in regex)
 
 
 def _spell(parts: list[Part]) -> list[str]:
     """Join the parts. Where they say too little, spell out the most telling group."""
     texts = [UNKNOWN, *map(_literal, parts), UNKNOWN]
-    if _TELLING.search(joined := "".join(texts)):
+    if _TELLING.search(joined := "".join(texts)) or not (groups := _groups(parts)):
         return [joined]
-    groups = [
+
+    def spelt(index: int, choices: list[str]) -> list[str]:
+        before, after = "".join(texts[:index]), "".join(texts[index + 1 :])
+        return [before + choice + after for choice in choices]
+
+    def merit(group: tuple[int, list[str]]) -> tuple[bool, int]:
+        return all(map(_WHOLE_WORD.search, spelt(*group))), min(map(_weight, group[1]))
+
+    return spelt(*(max(groups, key=merit) if len(groups) > 1 else groups[0]))
+
+
+def _groups(parts: list[Part]) -> list[tuple[int, list[str]]]:
+    return [
         (index, ["".join(map(_literal, choice)) for choice in part.alternatives])
         for index, part in enumerate(parts, 1)
         if isinstance(part, Group) and part.opener in ("(", "(?:", "(?i:")
     ]
-    if not groups:
-        return [joined]
-    index, choices = max(groups, key=lambda group: min(map(_weight, group[1])))
-    before, after = "".join(texts[:index]), "".join(texts[index + 1 :])
-    return [before + choice + after for choice in choices]
 
 
 def _literal(part: Part) -> str:

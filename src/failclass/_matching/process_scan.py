@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import itertools
+import operator
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._cause.chains import choose
-from .._cause.chance import describe_sign
 from .._logs import last_words
 from .._logs.decoding import Block, RowDecoder
-from .._logs.events import Chain, Handling, Line, LoggedException, LogPoint
+from .._logs.events import Chain, Handling, Line, LoggedException
 from .._logs.how_far import Odometer
 from .._logs.line_syntax import Kind
 from .._logs.timeline import Timeline
 from .._logs.tracebacks import Reader
 from .._snapshot import ExceptionSnapshot
-from .._text import EVIDENCE_SIZE
-from .hits import Hit, Hits
-from .matcher import Match, Matcher
-from .prefilter import NOTHING, Candidates
-from .rulebook import LAUNCHER, NATIVE_FRAME, PATTERN, STEP, STRUCTURE, Rulebook, Tier
+from .hits import Hits
+from .listener import Listener
+from .matcher import Matcher
+from .prefilter import Candidates
+from .rulebook import LAUNCHER, NATIVE_FRAME, PATTERN, STEP, STRUCTURE, Rulebook
 from .timeouts import Guard
 
 _PROSE = (Kind.TEXT, Kind.BLANK)
-_PASSED_OVER = (Handling.IGNORED, Handling.IN_THREAD)
 _MAX_MESSAGE_ROWS = 64
-_MAX_REMEMBERED = 1000
+# A block's cues are bytes, one for each row, so that a regex can skip the rows that do not matter.
+_cues_of = operator.attrgetter("cues")
+_ANY_CUE = re.compile(rb"[^\0]")
+_MORE_THAN_A_STEP = re.compile(rb"[^\0\x%02x]" % STEP)
+_MAY_SHOW_PROGRESS = bytes(cues & (STEP | STRUCTURE) == STEP for cues in range(256))
 
 
 class ProcessScan:
@@ -35,17 +38,22 @@ class ProcessScan:
         self.hits = Hits(self.timeline)
         self.matcher = Matcher(book, guard)
         self._book = book
-        self._reader = Reader(self.timeline, self._on_line, self._on_chain)
-        self._warned: dict[tuple[int, ...], Hit] = {}
+        listener = Listener(book, self.matcher, self.timeline, self.hits)
+        self._reader = Reader(self.timeline, listener.on_line, listener.on_chain)
         self._position = 0
         self._previous = b""
         self._tail: list[tuple[list[bytes], Sequence[int], int]] = []
 
     def read(self, blocks: Iterable[Block]) -> None:
         for rows, numbers in blocks:
-            if rows:
-                self._keep_tail(rows, numbers, len(rows))
-                self._read_block(rows, numbers)
+            self.read_filtered(rows, numbers, self._book.prefilter.candidates(rows))
+
+    def read_filtered(
+        self, rows: list[bytes], numbers: Sequence[int], filtered: list[Candidates]
+    ) -> None:
+        if rows:
+            self._keep_tail(rows, numbers, len(rows))
+            self._read_block(rows, numbers, filtered)
 
     def _keep_tail(self, rows: list[bytes], numbers: Sequence[int], end: int) -> None:
         start = max(end - last_words.ROWS, 0)
@@ -58,33 +66,35 @@ class ProcessScan:
         for rows, numbers, start in self._tail:
             yield from ((rows[i], start + i, numbers[i]) for i in reversed(range(len(rows))))
 
-    def _read_block(self, rows: list[bytes], numbers: Sequence[int]) -> None:
+    def _read_block(
+        self, rows: list[bytes], numbers: Sequence[int], filtered: list[Candidates]
+    ) -> None:
         reader, timeline, start = self._reader, self.timeline, self._position
-        counter, attentive_until = timeline.counter, reader.attentive_until - start
-        filtered = self._book.prefilter.candidates(rows)
-        each_row = enumerate(filtered)
-        for index, found in each_row:
-            if found is NOTHING and index > attentive_until:
-                continue
-            candidates, cues = found
+        all_cues, index, end = bytes(map(_cues_of, filtered)), 0, len(rows)
+        frame = Kind.FRAME  # Looking up an enum's member is slow.
+        while index < end:
+            if not all_cues[index] & ~STEP and start + index > reader.attentive_until:
+                wanted = _ANY_CUE if timeline.counter.watching else _MORE_THAN_A_STEP
+                if not (found := wanted.search(all_cues, index)):
+                    break
+                index = found.start()
+            cues, position = all_cues[index], start + index
             if cues & NATIVE_FRAME:
-                timeline.error_row(start + index)
-                if not cues & (PATTERN | LAUNCHER):
-                    continue
-            if cues & ~STEP or index <= attentive_until or (cues and counter.watching):
-                line = Line(rows[index], start + index, numbers[index], candidates)
+                timeline.error_row(position)
+            if cues & (PATTERN | LAUNCHER) or not cues & NATIVE_FRAME:
+                line = Line(rows[index], position, numbers[index], filtered[index].patterns)
                 previous = rows[index - 1] if index else self._previous
                 reader.read(line, previous, cues & STEP, cues & LAUNCHER)
-                if line.syntax.kind is Kind.FRAME:
-                    for _ in range(reader.read_stack(line, rows, index)):
-                        next(each_row)
-                elif timeline.attempts.first_death_at == line.position and index:
+                if line.syntax.kind is frame:
+                    index += reader.read_stack(line, rows, index)
+                elif timeline.attempts.first_death_at == position and index:
                     self._keep_tail(rows, numbers, index)
-                attentive_until = reader.attentive_until - start
-        order = range(len(rows))
-        self.odometer.read(
-            _with_steps(rows, filtered, order), _with_steps(rows, filtered, order[::-1])
-        )
+            index += 1
+        if 1 in (with_steps := all_cues.translate(_MAY_SHOW_PROGRESS)):
+            self.odometer.read(
+                itertools.compress(rows, with_steps),
+                itertools.compress(reversed(rows), with_steps[::-1]),
+            )
         self._position += len(rows)
         self._previous = rows[-1]
 
@@ -99,10 +109,12 @@ class ProcessScan:
 
     def _read_unnumbered(self, rows: list[bytes]) -> None:
         if rows:
-            self._read_block(rows, [0] * len(rows))
+            self._read_block(rows, [0] * len(rows), self._book.prefilter.candidates(rows))
 
     def read_exception(self, snapshots: Sequence[ExceptionSnapshot]) -> None:
         """Read a live exception's chain just as its printed form would be read."""
+        if not snapshots:
+            return
         for snapshot in snapshots:
             if snapshot.output:
                 self.read_text(snapshot.output, own_output=True)
@@ -139,95 +151,6 @@ class ProcessScan:
     def close(self) -> None:
         self._reader.close()
         self.timeline.end_output(self._position)
-
-    def _on_line(self, line: Line) -> None:
-        quiet, timeline = line.syntax.quiet, self.timeline
-        if quiet and (first := self._warned.get(line.candidates)):
-            first.last_seen = (
-                line.position
-            )  # One of a flood is enough to say that it did not count.
-            return
-        handling = Handling.IGNORED if quiet else Handling.UNKNOWN
-        if entry := self._book.remembered.get(line.syntax.form):
-            self.hits.add(Hit(Match(entry, line), handling, timeline.mark(line), line.rank))
-            return
-        matches, unmarked = self.matcher.line(line), LogPoint(line.position, line.stream)
-        said = [match for match in matches if not match.quoted]
-        if matches and not said:
-            self.hits.add(Hit(matches[0], Handling.QUOTED, unmarked, line.rank))
-        for match in _chosen(said, handling) + _signs_of_chance(said):
-            if match.entry.tier is Tier.CHANCE or not _sees(match, handling):
-                point = unmarked
-            elif match.entry.conditional:
-                point = timeline.watch(line)
-            else:
-                point = timeline.mark(line)
-                if len(matches) == 1:
-                    self._remember(line.syntax.form, match, ())
-            self.hits.add(hit := Hit(match, handling, point, line.rank))
-            if (
-                quiet
-                and len(self._warned) < _MAX_REMEMBERED
-                and self._book.ignores_warnings(line.candidates)
-            ):
-                self._warned[line.candidates] = hit
-
-    def _on_chain(self, chain: Chain) -> None:
-        root, key, signs = chain.exceptions[0], None, []
-        simple = len(chain.exceptions) == len(root.lines) == 1 and not root.later_lines
-        if simple and not self.matcher.context:
-            form = root.lines[0].syntax.form
-            key = (form, root.types, tuple(root.frames), root.statement, chain.handling)
-        if entry := self._book.remembered.get(key):
-            chosen = [Match(entry, root.lines[0], None, root)]
-        else:
-            matches = [match for match in self.matcher.chain(chain) if not match.quoted]
-            chosen, signs = _chosen(matches, chain.handling), _signs_of_chance(matches)
-            if key and len(chosen) == 1 and not signs and not chosen[0].in_a_value:
-                self._remember(key, chosen[0], root.types)
-        for match in chosen:
-            handling = Handling.QUOTED if chain.quoted and match.entry.shipped else chain.handling
-            hit = Hit(match, handling, chain.point, chain.rank)
-            hit.start = hit.row if match.on_later_line else chain.start
-            if signs and match.entry.rule.depends_on_value:
-                hit.chance = describe_sign(signs[0].entry)
-            if match.in_a_value:
-                hit.doubt = "the words stand in a value that the error quotes"
-            self.hits.add(hit)
-
-    def _remember(self, form: object, match: Match, types: tuple[str, ...]) -> None:
-        """A thousand ranks print one error, each with its own numbers. Match it once."""
-        book, line = self._book, match.line
-        # Unless the evidence is the line's whole body, the match must be located each time.
-        shown = len(line.text) - line.syntax.body <= EVIDENCE_SIZE
-        shown = shown and (not match.found or match.found.start() >= line.syntax.body)
-        if (
-            shown
-            and not match.entry.rule.host_bound
-            and book.sees_only_form(line.candidates, types)
-        ):
-            if len(book.remembered) >= _MAX_REMEMBERED:
-                book.remembered = {}
-            book.remembered[form] = match.entry
-
-
-def _with_steps(rows: list[bytes], filtered: list[Candidates], order: range) -> Iterator[bytes]:
-    return (rows[index] for index in order if filtered[index].cues & (STEP | STRUCTURE) == STEP)
-
-
-def _signs_of_chance(matches: list[Match]) -> list[Match]:
-    return [match for match in matches if match.entry.tier is Tier.CHANCE]
-
-
-def _sees(match: Match, handling: Handling) -> bool:
-    rule = match.entry.rule
-    return handling not in _PASSED_OVER or rule.sees != "fatal" or match.entry.tier is Tier.HARMLESS
-
-
-def _chosen(matches: list[Match], handling: Handling) -> list[Match]:
-    """A rule that cannot see the event must not crowd out one that can."""
-    seeing = [match for match in matches if _sees(match, handling)]
-    return choose(matches if all(match.entry.conditional for match in seeing) else seeing)
 
 
 def _rows_of(text: str) -> list[bytes]:

@@ -67,6 +67,7 @@ class Entry:
                 self.tier = Tier.FIRST
             elif rule.role is Role.CAUSE:
                 self.tier = Tier.USER
+        self.is_symptom = self.tier is Tier.SYMPTOM
 
     def says_why(self, raised: bool) -> bool:
         """Whether a match says more than that something died. An unknown exception does."""
@@ -98,14 +99,14 @@ class Rulebook:
         self.by_id.update((entry.rule.id, entry) for entry in self.entries)
         self.for_types = functools.lru_cache(maxsize=1024)(self._for_types)
         self.sees_only_form = functools.lru_cache(maxsize=1024)(self._sees_only_form)
-        self.remembered: dict[object, Entry] = {}  # See `ProcessScan._remember`.
+        self.remembered: dict[object, Entry] = {}  # See `Listener._remember`.
         self._by_type: dict[str, list[Entry]] = {}
         self.by_facts: list[Entry] = []
         self.line_patterns: list[LinePattern] = []
         for entry in self.entries:
             self._index(entry)
         self.prefilter = Prefilter(
-            ((skeletons(item.pattern.source), item.cue) for item in self.line_patterns),
+            [(item.pattern.source, item.cue) for item in self.line_patterns],
             {
                 STRUCTURE: line_syntax.CUES,
                 STEP: progress.CUES,

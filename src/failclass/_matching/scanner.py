@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 
 from .._cause.ranking import best_few
 from .._failure import Failure
-from .._logs.decoding import RowDecoder
+from .._logs.decoding import Block, RowDecoder
 from .._logs.live_exceptions import is_abridged
 from .._policy import Policy, book_of
-from .._snapshot import chains_of
+from .._snapshot import ExceptionSnapshot, chains_of
 from .._text import clean, fit, printable
-from .._values import Evidence, Findings
+from .._values import Findings
 from .conclusion import Conclusion, conclude
+from .findings import Place
 from .matcher import Facts
 from .process_scan import ProcessScan
 from .rulebook import Rulebook
@@ -21,6 +23,8 @@ from .timeouts import Guard
 _MAX_FOUND = 10
 _MAX_WARNINGS = 4
 _MAX_REASON = 120
+_BATCH = 16
+_BATCH_SIZE = 1 << 18  # Characters of log. A generator of large logs is read one at a time.
 
 
 class Scanner:
@@ -58,6 +62,22 @@ def checked_policy(policy: Policy | None) -> Policy:
     return policy or _DEFAULT
 
 
+def scan_all(sources: Iterable[Failure | Findings], book: Rulebook) -> Iterator[Findings]:
+    """Give each source's findings, in order."""
+    guard, batch, size = Guard(), [], 0
+    for source in sources:
+        if isinstance(source, Failure):
+            batch.append(source)
+            size += len(source.log or "")
+        if batch and (source is not batch[-1] or len(batch) >= _BATCH or size >= _BATCH_SIZE):
+            yield from Scan.together(batch, book, guard)
+            batch, size = [], 0
+        if isinstance(source, Findings):
+            yield source
+    if batch:
+        yield from Scan.together(batch, book, guard)
+
+
 class Scan:
     """One source's scan. The scans of one call share a guard, so a runaway is cut off once."""
 
@@ -71,26 +91,50 @@ class Scan:
         self._process.read(self._rows.feed(chunk))
 
     def finish(self, failure: Failure) -> Findings:
+        self._process.read(self._last_blocks(failure))
+        return self._findings(failure)
+
+    @classmethod
+    def together(cls, failures: list[Failure], book: Rulebook, guard: Guard) -> list[Findings]:
+        """Take all through one stage before the next. For small logs that is much faster."""
+        scans = [cls(book, guard) for _ in failures]
+        blocks = list(map(cls._last_blocks, scans, failures))
+        firsts = [next(each, ([], ())) for each in blocks]
+        filtered = book.prefilter.candidates(list(itertools.chain(*(rows for rows, _ in firsts))))
+        start = 0
+        for scan, (rows, numbers), rest in zip(scans, firsts, blocks, strict=True):
+            scan._process.read_filtered(rows, numbers, filtered[start : start + len(rows)])
+            scan._process.read(rest)
+            start += len(rows)
+        return list(map(cls._findings, scans, failures))
+
+    def _last_blocks(self, failure: Failure) -> Iterator[Block]:
         if failure.log:
-            self.feed(failure.log)
+            yield from self._rows.feed(failure.log)
+        yield from self._rows.close()
+
+    def _findings(self, failure: Failure) -> Findings:
         process = self._process
-        process.read(self._rows.close())
         if failure.reason:  # Some platforms give a whole sentence.
             process.read_text(failure.reason, own_output=False)
         unread = [*self._rows.warnings, *filter(None, [self._rows.misread])]
         if failure.exception and is_abridged(failure.exception):
             unread.append("the exception has too many causes or members; some are unread")
         warnings = set(unread)
-        conclusions = list(self._conclusions(failure, bool(unread), warnings))
-        found = [(f, self._book.by_id[f.rule]) for each in conclusions for f in each.found]
-        followers = set().union(*(each.followers for each in conclusions))
-        last = max(conclusions, key=lambda each: (each.complained, each.last_words is not None))
+        chains = chains_of(failure.exception) if failure.exception else [[]]
+        found, followers, last_words, complained = _merged(
+            [
+                self._conclude(failure, index, chain, bool(unread), warnings)
+                for index, chain in enumerate(chains)
+            ]
+        )
+        if len(found) > _MAX_FOUND:
+            found = best_few([(f, self._book.by_id[f.rule]) for f in found], _MAX_FOUND)
+        shown = [*sorted(warnings), *failure.warnings][:_MAX_WARNINGS]
         steps, epochs, elapsed = process.odometer.reading
         return Findings(
             digest=self._book.digest,
-            found=tuple(
-                best_few(found, _MAX_FOUND) if len(found) > _MAX_FOUND else [f for f, _ in found]
-            ),
+            found=tuple(found),
             followers=len(followers - {None} or followers),
             rank=failure.rank,
             succeeded=failure.exit_code == 0,
@@ -99,43 +143,49 @@ class Scan:
             started=failure.started,
             ended=failure.ended,
             timed_out=tuple(sorted(self._guard.cut_off)),
-            warnings=tuple(
-                clean(w[:4096]) for w in [*sorted(warnings), *failure.warnings][:_MAX_WARNINGS]
-            ),
+            warnings=tuple([clean(warning[:4096]) for warning in shown]),
             reason=fit(clean(failure.reason[:4096]), _MAX_REASON) if failure.reason else None,
             steps=steps,
             epochs=epochs,
             elapsed=elapsed,
-            last_words=last.last_words,
-            complained=last.complained,
+            last_words=last_words,
+            complained=complained,
         )
 
-    def _conclusions(
-        self, failure: Failure, unread: bool, warnings: set[str]
-    ) -> Iterator[Conclusion]:
+    def _conclude(
+        self,
+        failure: Failure,
+        index: int,
+        chain: list[ExceptionSnapshot],
+        unread: bool,
+        warnings: set[str],
+    ) -> Conclusion:
         """The log and the exception are one process's; each member of a group is another's."""
+        process = ProcessScan(self._book, self._guard) if index else self._process
+        process.read_exception(chain)
+        process.timeline.passed_bounds |= unread
+        code, rank, preempted = None, failure.rank, failure.preempted
+        for error in chain:
+            code = code if error.exit_code is None else error.exit_code
+            rank = rank if error.rank is None else error.rank
+            preempted = preempted or error.preempted
+        if not index and failure.exit_code is not None:
+            code = failure.exit_code
+        labels = tuple(failure.labels.items())
+        facts = Facts(code, preempted, failure.reason, failure.phase, labels, failure.stopped_for)
         name = clean(failure.source, 120, len(failure.source)) if failure.source else None
         host = printable(failure.host)[:253] if failure.host else None
-        for index, chain in enumerate(chains_of(failure.exception or ()) or [[]]):
-            process = ProcessScan(self._book, self._guard) if index else self._process
-            process.read_exception(chain)
-            process.timeline.passed_bounds |= unread
-            codes = [error.exit_code for error in chain] + [None if index else failure.exit_code]
-            ranks = [failure.rank] + [error.rank for error in chain]
-            facts = Facts(
-                exit_code=_last_given(codes),
-                preempted=failure.preempted or any(error.preempted for error in chain),
-                reason=failure.reason,
-                phase=failure.phase,
-                labels=tuple(failure.labels.items()),
-                stopped_for=failure.stopped_for,
-            )
-            place = Evidence(text="", source=name, rank=_last_given(ranks), host=host)
-            ended = chain[-1].ended if index and chain[-1].ended else failure.ended
-            yield conclude(process, self._book, facts, place, ended)
-            warnings |= process.timeline.warnings
+        ended = chain[-1].ended if index and chain[-1].ended else failure.ended
+        conclusion = conclude(process, self._book, facts, Place(name, rank, host), ended)
+        warnings |= process.timeline.warnings
+        return conclusion
 
 
-def _last_given(values: list[int | None]) -> int | None:
-    given = [value for value in values if value is not None]
-    return given[-1] if given else None
+def _merged(conclusions: list[Conclusion]) -> Conclusion:
+    if len(conclusions) == 1:
+        return conclusions[0]
+    last = max(conclusions, key=lambda each: (each.complained, each.last_words is not None))
+    return last._replace(
+        found=[finding for each in conclusions for finding in each.found],
+        followers=set().union(*(each.followers for each in conclusions)),
+    )
