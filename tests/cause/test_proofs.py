@@ -111,6 +111,7 @@ def test_a_last_word_aborts(log, exit_code):
         (traceback(MISSING) + FAILED.replace(": 1)", ": -15)"), 143, "killed after it"),
         (traceback(MISSING) + chatter(130), 1, "went on writing"),
         (CAUGHT + chatter(70), 1, "went on writing"),
+        ("srun: error: n1: task 0: Exited with exit code 127\n" + chatter(70), 1, "on writing"),
         (
             traceback(MISSING) + (chatter(40) + "Connection refused\n") * 4 + FAILED,
             1,
@@ -138,7 +139,7 @@ def test_a_last_word_aborts(log, exit_code):
             "earlier attempt",
         ),
     ],
-    ids=range(30),
+    ids=range(31),
 )
 def test_an_error_that_may_have_been_survived_counts_and_is_still_shown(log, exit_code, why):
     decision = decide(log, exit_code=exit_code)

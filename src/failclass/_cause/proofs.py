@@ -36,7 +36,7 @@ class Ending(NamedTuple):
     crashed: bool
     interrupted: bool  # Its exit code, if it has one, fits a Ctrl-C.
     stopped_for: str | None
-    last_work: Callable[[], Line | None]
+    last_work: Callable[[int], Line | None]  # After the given row.
 
 
 def judge(hits: Sequence[Hit], timeline: Timeline, ending: Ending) -> None:
@@ -48,7 +48,7 @@ def judge(hits: Sequence[Hit], timeline: Timeline, ending: Ending) -> None:
     alone_at_the_end = (
         len(sure) == 1 and not sure[0].point.output_after
     )  # As most ranks' errors do.
-    work = None if alone_at_the_end else ending.last_work()
+    work = None if alone_at_the_end else ending.last_work(sure[0].row)
     outlived = {(hit.entry, hit.handling) for hit in hits if hit.outlived}
     # Ray prints a repeated traceback only once, and after that just its last line.
     outlived |= {
@@ -104,8 +104,13 @@ def _wrote_on(hit: Hit, timeline: Timeline) -> bool:
     reported = uncaught and hit.rank is not None and timeline.attempts.error_exit_at is not None
     if reported and not timeline.steps_of_all_since(hit.point):
         return False  # A rank died, as the launcher says. The output is the other ranks'.
-    most = _AT_LENGTH if uncaught or hit.entry.verdict is not Verdict.ABORT else _AT_LENGTH // 2
-    return timeline.output_since(hit.point, to_the_end=hit.entry.tier is Tier.STATED) > most
+    aborts = hit.entry.verdict is Verdict.ABORT
+    most = _AT_LENGTH // 2 if aborts and not uncaught else _AT_LENGTH
+    # A script may go on after the launcher's own line, as after one failed `srun`.
+    launchers_line = hit.entry.tier is Tier.STATED or (
+        aborts and hit.row == timeline.attempts.first_death_at
+    )
+    return timeline.output_since(hit.point, to_the_end=launchers_line) > most
 
 
 def _shows_work_after(work: Line, hit: Hit) -> bool:

@@ -54,9 +54,11 @@ def last_words(rows: Rows, known: Container[int]) -> tuple[Line, bool] | None:
     return (telling[0], False) if telling else None
 
 
-def last_work(rows: Rows) -> Line | None:
+def last_work(rows: Rows, after: int) -> Line | None:
     """Give the last sign of the job going on: a shell's next command, a notice, or a new error."""
     for row, position, number in rows:
+        if position <= after:
+            break
         line = Line(row, position, number, ())
         syntax = line.syntax
         notice = syntax.quiet and not syntax.warning and not syntax.recovers

@@ -44,7 +44,7 @@ ANNOUNCE_A_DEATH = (
     "Error Snippet]:",
 )
 # Printed at length on the way down: PyTorch's C++ stacks, NCCL's notices, W&B's summary.
-NATIVE_FRAME_CUES = ("frame #", "nccl info", "wandb: ", "sigterm")
+WAY_DOWN_CUES = ("frame #", "nccl info", "wandb: ", "sigterm")
 _PEERS = lazy(r"(?i)gloo|nccl|c10d|\bmpi|\brank\b|collective|torch\.distributed|multiprocessing")
 _COMPILED = [(sign, lazy(regex)) for sign, regex in MARKERS]
 

@@ -62,8 +62,9 @@ def is_quoted(text: str, own: int, start: int, traceback: bool = False) -> bool:
     text, start = text[own:], max(start - own, 0)
     report = _REPORTS().search(text, 0, min(start, _REACH))
     opens = _QUOTES_A_TRACEBACK if traceback else _QUOTES_THE_REST
-    opener = opens().search(text, 0, min(start, _REACH) + 64)
-    if opener and opener.start() <= start and not (report and report.end() <= opener.start()):
+    latest = report.end() - 1 if report else start
+    opener = opens().search(text, 0, min(latest, _REACH) + 64)
+    if opener and opener.start() <= latest:
         return True
     if start and (setting := _SETTING().match(text)):
         return not _REPORT_KEY().search(setting["name"])

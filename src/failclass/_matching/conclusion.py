@@ -43,7 +43,7 @@ def conclude(
     if facts.stopped_for:
         facts = facts._replace(exit_code=None)  # The launcher brought it about.
     hits = scan.hits.of_last_attempt(facts)
-    judge(hits, timeline, ending := _ending(facts, lambda: last_work(scan.last_rows())))
+    judge(hits, timeline, ending := _ending(facts, lambda row: last_work(scan.last_rows(), row)))
     note_signs_in_the_log(hits, timeline)
     hits = [hit for hit in hits if hit.entry.tier is not Tier.CHANCE]
     causes = [hit for hit in hits if hit.sure and hit.entry.tier < Tier.SYMPTOM]
@@ -77,7 +77,7 @@ def conclude(
     return Conclusion(found, followers, None, False)
 
 
-def _ending(facts: Facts, last_work: Callable[[], Line | None]) -> Ending:
+def _ending(facts: Facts, last_work: Callable[[int], Line | None]) -> Ending:
     code = None if facts.exit_code is None else _exit_codes.normal(facts.exit_code)
     by_itself = code in (_SIGINT, _SIGABRT, *_CRASHES)
     return Ending(

@@ -19,7 +19,7 @@ from .hits import Hits
 from .listener import Listener
 from .matcher import Matcher
 from .prefilter import Candidates
-from .rulebook import LAUNCHER, NATIVE_FRAME, PATTERN, STEP, STRUCTURE, Rulebook
+from .rulebook import LAUNCHER, PATTERN, STEP, STRUCTURE, WAY_DOWN, Rulebook
 from .timeouts import Guard
 
 _PROSE = (Kind.TEXT, Kind.BLANK)
@@ -79,9 +79,9 @@ class ProcessScan:
                     break
                 index = found.start()
             cues, position = all_cues[index], start + index
-            if cues & NATIVE_FRAME:
+            if cues & WAY_DOWN:
                 timeline.error_row(position)
-            if cues & (PATTERN | LAUNCHER) or not cues & NATIVE_FRAME:
+            if cues & (PATTERN | LAUNCHER) or not cues & WAY_DOWN:
                 line = Line(rows[index], position, numbers[index], filtered[index].patterns)
                 previous = rows[index - 1] if index else self._previous
                 reader.read(line, previous, cues & STEP, cues & LAUNCHER)

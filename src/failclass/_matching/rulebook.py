@@ -17,7 +17,7 @@ from .literals import skeletons
 from .prefilter import Prefilter
 from .timeouts import Pattern
 
-STRUCTURE, STEP, LAUNCHER, PATTERN, NATIVE_FRAME = 1, 2, 4, 8, 16
+STRUCTURE, STEP, LAUNCHER, PATTERN, WAY_DOWN = 1, 2, 4, 8, 16
 
 
 class Tier(enum.IntEnum):
@@ -110,7 +110,7 @@ class Rulebook:
             {
                 STRUCTURE: line_syntax.CUES,
                 STEP: progress.CUES,
-                NATIVE_FRAME: launchers.NATIVE_FRAME_CUES,
+                WAY_DOWN: launchers.WAY_DOWN_CUES,
                 LAUNCHER: [text for _, regex in launchers.MARKERS for text in skeletons(regex)],
             },
         )
