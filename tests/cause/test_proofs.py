@@ -46,6 +46,13 @@ def chatter(count):
         pytest.param(CAUGHT, 1, id="printed, then exited"),
         pytest.param(CAUGHT + chatter(40), 1, id="a short farewell"),
         pytest.param(CAUGHT + "INFO shutting down\n", 1, id="a notice of the way down"),
+        pytest.param(CAUGHT + "INFO total runtime: 3 s\n", 1, id="a closing report"),
+        pytest.param(
+            CAUGHT
+            + traceback("EOFError", file="multiprocessing/spawn.py").replace("step", "_main"),
+            1,
+            id="a child that was being started",
+        ),
         pytest.param(rank(1, CAUGHT) + rank(0, "INFO wrote shard 3\n"), 1, id="another's notice"),
         pytest.param(
             CAUGHT + traceback("RuntimeError: worker thread exited unexpectedly"), 1, id="a wrapper"
@@ -111,7 +118,6 @@ def test_a_last_word_aborts(log, exit_code):
         (traceback(MISSING) + FAILED.replace(": 1)", ": -15)"), 143, "killed after it"),
         (traceback(MISSING) + chatter(130), 1, "went on writing"),
         (CAUGHT + chatter(70), 1, "went on writing"),
-        ("srun: error: n1: task 0: Exited with exit code 127\n" + chatter(70), 1, "on writing"),
         (
             traceback(MISSING) + (chatter(40) + "Connection refused\n") * 4 + FAILED,
             1,
@@ -139,7 +145,7 @@ def test_a_last_word_aborts(log, exit_code):
             "earlier attempt",
         ),
     ],
-    ids=range(31),
+    ids=range(30),
 )
 def test_an_error_that_may_have_been_survived_counts_and_is_still_shown(log, exit_code, why):
     decision = decide(log, exit_code=exit_code)
@@ -363,3 +369,8 @@ def test_fifty_steps_outlive_the_platforms_word():
     notice = "Pod was terminated in response to imminent node shutdown.\n"
     assert decide(notice + steps(40)).verdict == "retry"
     assert decide(notice + steps(60)).category == "unknown"
+
+
+def test_a_script_may_outlive_a_failed_srun():
+    line = "srun: error: n1: task 0: Exited with exit code 127\n"
+    assert (decide(line).verdict, decide(line + chatter(70)).verdict) == ("abort", COUNT)
