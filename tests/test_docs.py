@@ -26,8 +26,8 @@ def blocks(page):
     return [(language, code) for skipped, language, code in found if not skipped]
 
 
-def run_console(session):
-    for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE):
+def run_console(transcript):
+    for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", transcript, re.MULTILINE):
         result = subprocess.run(command, shell=True, capture_output=True, text=True)
         pattern = re.escape(expected).replace(re.escape("...\n"), "(?:.*\n)*")
         assert re.fullmatch(pattern, result.stdout + result.stderr), result.stdout + result.stderr
