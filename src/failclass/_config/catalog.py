@@ -36,6 +36,7 @@ def _read(name: str) -> str:
 # Read at import: the first verdict may be needed just when no more files can be opened.
 _INDEX = toml.loads(_index_text := _read("index"))
 _TEXTS = {topic: _read(topic) for topic in _INDEX["topics"]}
+toml.loads("number = -1.5")  # Python 3.15 imports its parser of numbers on first use.
 
 
 @functools.cache
