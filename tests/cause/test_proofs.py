@@ -307,6 +307,11 @@ def test_an_unknown_exception_on_one_rank_outranks_its_peers_lost_connections():
         ("train.py", "join()", "only 7 of the ranks came", COUNT),
         ("train.py", "run()", "the GPU gave no answer", COUNT),
         ("train.py", "run()", "the file has a bad header", COUNT),
+        ("train.py", "run()", "GET was unable to find an engine to execute this", COUNT),
+        ("train.py", "run()", "could not create a primitive", COUNT),
+        ("train.py", "run()", "Trial#4 has already finished and can not be updated.", COUNT),
+        ("train.py", "run()", "Max attempts reached", COUNT),
+        ("train.py", "run()", "Max retries reached", COUNT),
         ("site-packages/ray/train/run.py", "raise RuntimeError(why)", "it is too late", COUNT),
     ],
 )
