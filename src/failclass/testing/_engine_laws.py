@@ -74,7 +74,7 @@ def order_free(policy: Policy) -> Trial:
         history = [None, *(decision.history for decision in _decisions(earlier, policy))][-1]
         facts = {name: value for name, value in last.items() if name != "failure"}
         left = last["failure"]
-        whole = classify(left, policy, history, **facts)
+        at_once = classify(left, policy, history, **facts)
         polled = history
         # Each call about a probe that has no number is one more failed probe.
         polls = 0 if any(f.phase == "probe" and f.consecutive is None for f in left) else len(left)
@@ -88,7 +88,7 @@ def order_free(policy: Policy) -> Trial:
             ("in growing calls", left, polled),
         )
         for how, given, before in ways:
-            if difference := _difference(how, whole, classify(given, policy, before, **facts)):
+            if difference := _difference(how, at_once, classify(given, policy, before, **facts)):
                 return difference
         return None
 
