@@ -24,10 +24,21 @@ def outcome(first, restart):
     return "failed the same way" if alike and first[1] == restart[1] else "failed differently"
 
 
-def label(case, first, restart):
-    """Make the record of a failure. Raise ValueError if its attempts prove no label."""
+def label(case, *attempts):
+    """Make the record of a failure. Raise ValueError if its attempts prove no label.
+
+    They are the first attempt and the restart. Between those, a case with `lasts` has a second
+    attempt under the fault, which may fail in any way: it can meet the fault at another place.
+    """
+    first, restart = attempts[0], attempts[-1]
     if first[1] == 0:
         raise ValueError("the first attempt succeeded")
+    if "lasts" in case:
+        _, second, _ = attempts
+        if second[1] == 0:
+            raise ValueError("the second attempt succeeded under the fault")
+        if restart[1]:
+            raise ValueError("the job still failed after the fault was lifted")
     result = outcome(first, restart)
     if result == "failed differently":
         raise ValueError("the restart failed differently")
@@ -42,6 +53,9 @@ def label(case, first, restart):
     record |= {"exit_code": first[1], "restart_exit_code": restart[1], "log": first[0]}
     if restart[1] and restart[0] != first[0]:
         record["restart_log"] = restart[0]
+    if "lasts" in case:
+        record["why"] = "It failed twice under the fault, and succeeded once that was lifted."
+        record |= {"lasts": case["lasts"], "second_exit_code": second[1], "second_log": second[0]}
     return record
 
 

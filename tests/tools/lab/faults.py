@@ -1,4 +1,4 @@
-"""What can go wrong around a job. Each fault holds for one attempt, and is then undone."""
+"""What can go wrong around a job. Each fault holds while it yields, and is then undone."""
 
 import contextlib
 import os
@@ -25,6 +25,7 @@ SERVICES = {
     ),
 }
 FAULTS = {}
+ON_A_PROCESS = {"send", "starve"}
 
 
 def shell(command):

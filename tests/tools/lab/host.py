@@ -1,6 +1,6 @@
-"""Run one case on a private host: an attempt under its fault, then a restart.
+"""Run one case on a private host: an attempt under its fault (two, if it lasts), then a restart.
 
-Takes the case as JSON, and prints both attempts' logs and exit codes as JSON.
+Takes the case as JSON, and prints the attempts' logs and exit codes as JSON.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from .faults import FAULTS, SERVICES, shell
+from .faults import FAULTS, ON_A_PROCESS, SERVICES, shell
 from .server import Server
 
 JOB = Path("/srv/job")
@@ -71,8 +71,23 @@ class Host:
         shell(f"python -c {shlex.quote(case['prepare'])}" if "prepare" in case else "true")
         shell(case.get("setup", "true"))
 
-    def attempt(self, fault):
-        """Run the job to its end. The fault starts first, or when the job prints `when`."""
+    def attempts(self):
+        """Run all of the case's attempts, and give the log and exit code of each."""
+        fault = self.case.get("fault")
+        if "lasts" not in self.case:
+            return [self.attempt(fault), self.attempt(fault if self.case.get("lasting") else None)]
+        if fault.split()[0] in ON_A_PROCESS:  # It ends with its victim, so it must strike again.
+            faulty = [self.attempt(fault), self.attempt(fault)]
+        else:
+            with contextlib.ExitStack() as held:
+                faulty = [self.attempt(fault, held), self.attempt(None)]
+        return [*faulty, self.attempt(None)]
+
+    def attempt(self, fault, held=None):
+        """Run the job to its end. The fault starts first, or when the job prints `when`.
+
+        It is undone when the job ends, or else when the ExitStack `held` is closed.
+        """
         log, cue = Path("/srv/attempt.log"), self.case.get("when", "").encode()
         deadline = time.monotonic() + TIME_LIMIT
         with contextlib.ExitStack() as stack:
@@ -80,7 +95,7 @@ class Host:
             while self.job is None or self.job.poll() is None:
                 if fault and cue in log.read_bytes():
                     name, *arguments = shlex.split(fault)
-                    stack.enter_context(FAULTS[name](self, *arguments))
+                    (held or stack).enter_context(FAULTS[name](self, *arguments))
                     fault = None
                 self.job = self.job or subprocess.Popen(
                     ["bash", "-c", self.command],
@@ -122,5 +137,4 @@ def move_in():
 if __name__ == "__main__":
     case = json.loads(sys.argv[1])
     move_in()
-    host, fault = Host(case), case.get("fault")
-    print(json.dumps([host.attempt(fault), host.attempt(fault if case.get("lasting") else None)]))
+    print(json.dumps(Host(case).attempts()))

@@ -1,6 +1,7 @@
 """Run a round's cases, each on a private host of its own, and save what they left behind."""
 
 import json
+import math
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from .cases import label, load, passing, recorded_rounds, save
 
 ROUNDS = Path(__file__).parent / "rounds"
 KEYS = {"py", "sh", "c", "cpp", "f90", "java", "r", "pl", "js", "start", "args", "run", "ranks"}
-KEYS |= {"files", "prepare", "setup", "service", "fault", "when", "lasting", "category"}
+KEYS |= {"files", "prepare", "setup", "service", "fault", "when", "lasting", "lasts", "category"}
 
 
 def read_round(number):
@@ -26,6 +27,11 @@ def read_round(number):
                 sys.exit(f"{kind}.{name}: unknown key {min(unknown)}")
             if name in cases:
                 sys.exit(f"{kind}.{name}: another case has this id")
+            if "lasts" in case:
+                if type(case["lasts"]) not in (int, float) or not 0 < case["lasts"] < math.inf:
+                    sys.exit(f"{kind}.{name}: lasts must be a positive number of seconds")
+                if "fault" not in case or case.get("lasting"):
+                    sys.exit(f"{kind}.{name}: lasts needs a fault that is lifted")
             start = starts[case["start"]] if "start" in case else ""
             cases[name] = {"category": category, **case, "id": name, "kind": kind, "start": start}
     return cases
@@ -42,11 +48,13 @@ def run(case):
     if host.returncode:
         print(f"LEFT OUT {case['id']}: could not be run\n{host.stderr[-800:]}", flush=True)
         return None
-    first, restart = json.loads(host.stdout)
+    attempts = json.loads(host.stdout)
+    first = attempts[0]
     try:
-        record = label(case, first, restart)
+        record = label(case, *attempts)
     except ValueError as error:
-        print(f"LEFT OUT {case['id']}: {error}\n{first[0][-400:]}\n{restart[0][-400:]}", flush=True)
+        tails = "\n".join(log[-400:] for log, _ in attempts)
+        print(f"LEFT OUT {case['id']}: {error}\n{tails}", flush=True)
         return None
     last_line = first[0].strip().rpartition("\n")[2][-120:]
     result = "passing" if passing(record) else "permanent"
