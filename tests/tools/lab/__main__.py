@@ -12,8 +12,8 @@ recording = commands.add_parser("record", help="run a round's programs, and save
 recording.add_argument("round", type=int)
 recording.add_argument("ids", nargs="*", help="only these cases; the others keep their logs")
 recording.add_argument("--jobs", type=int, default=2, help="cases to run at once")
-reporting = commands.add_parser("report", help="replay the saved logs")
-reporting.add_argument("rounds", type=int, nargs="*", help="by default, all")
+reporting = commands.add_parser("report", help="replay whole lives from the saved logs")
+reporting.add_argument("rounds", type=int, nargs="*", help="pooled in one table; by default, all")
 reporting.add_argument("--misses", action="store_true", help="name the cases that went wrong")
 args = parser.parse_args()
 
@@ -28,5 +28,7 @@ else:
 
     if unknown := set(args.rounds) - set(recorded_rounds()):
         parser.error(f"round {min(unknown)} has not been recorded")
-    for number in args.rounds or recorded_rounds():
-        print(f"Round {number}: {report(load(number), args.misses)}\n")
+    numbers = sorted(set(args.rounds)) or recorded_rounds()
+    cases = [case for number in numbers for case in load(number)]
+    title = f"Round{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+    print(f"{title}: {report(cases, misses=args.misses)}")

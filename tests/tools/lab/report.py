@@ -1,115 +1,189 @@
-"""Replay recorded failures through failclass and two simpler launchers, and add up the cost."""
+"""Replay whole lives on a simulated clock, under failclass and other launchers, and add them up.
 
+The clock starts when the first attempt fails. A restart waits for the launcher's delay, and then
+takes START_UP seconds to reach the fault. If the fault is over by then, the job is saved.
+"""
+
+import math
 import re
+import statistics
+from functools import partial
+from itertools import chain, repeat
 from typing import NamedTuple
 
-from failclass import Failure, Policy, classify
+from failclass import Failure, classify
 
 from .cases import passing
 
-BUDGET = Policy().max_failures
-PATIENCE = 50  # A launcher that is still restarting by then is taken never to stop.
-BLACKLIST = re.compile(
+START_UP = 10
+DURATIONS = (2, 20, 90, 300, 900)  # Each is tried for a passing fault that has no `lasts`.
+ENDLESS = 50  # A launcher that restarts a permanent failure this often is taken never to stop.
+LISTED_TYPES = re.compile(
     r"\b(?:Assertion|Attribute|FileNotFound|Import|Index|Key|ModuleNotFound|Name|NotImplemented"
     r"|Syntax|Type|Value|ZeroDivision)Error\b"
 )
 EXCEPTION = re.compile(r"^(?:\[\w+\]: ?)?\s*([\w.]+(?:Error|Exception))\b", re.MULTILINE)
 
 
-# A launcher takes a job's failures, as pairs of log and exit code, and yields a verdict for each.
-def with_failclass(failures, policy=None):
-    history = None
+class Step(NamedTuple):
+    """A launcher's answer to one failure. Only failclass names a cause."""
+
+    verdict: str
+    delay: float = 0
+    category: str | None = None
+    rule: str | None = None
+
+
+# A launcher takes a job's failures, as pairs of log and exit code, and yields a Step for each.
+def with_failclass(failures, worked=START_UP):
+    """`worked` is how long the first attempt ran."""
+    history, runtime = None, worked
     for log, exit_code in failures:
-        decision = classify(Failure(log=log, exit_code=exit_code), policy, history)
-        history = decision.history
-        yield decision.verdict.value
+        decision = classify(Failure(log=log, exit_code=exit_code), None, history, runtime=runtime)
+        history, runtime = decision.history, START_UP
+        yield Step(decision.verdict.value, decision.delay, decision.category.value, decision.rule)
 
 
-def with_patience(failures):
-    return with_failclass(failures, Policy(abort_after={"code": 2, "config": 2}))
+def with_delays(failures, delays):
+    """Restart once for each delay, whatever failed."""
+    for delay, _ in zip(delays, failures, strict=False):
+        yield Step("count_and_retry", delay)
+    yield Step("abort")
 
 
-def always_restart(failures):
-    for restarts, _ in enumerate(failures):
-        yield "count_and_retry" if restarts < BUDGET else "abort"
+torchrun = partial(with_delays, delays=(0, 0, 0))
+kubernetes = partial(with_delays, delays=(10, 20, 40, 80, 160, 320))
 
 
-def with_blacklist(failures):
-    """Abort if the last exception's type is listed, looking past torchrun's own wrapper."""
+def with_listed_types(failures):
+    """As torchrun, but abort if the last exception, past torchrun's own wrapper, is listed."""
     for restarts, (log, _) in enumerate(failures):
         types = [name for name in EXCEPTION.findall(log) if not name.endswith("ChildFailedError")]
-        listed = types and BLACKLIST.search(types[-1])
-        yield "abort" if listed or restarts >= BUDGET else "count_and_retry"
+        listed = types and LISTED_TYPES.search(types[-1])
+        yield Step("abort" if listed or restarts >= 3 else "count_and_retry")
 
 
 LAUNCHERS = {
-    "failclass": with_failclass,
-    "failclass, waiting for a repeat": with_patience,
-    "always restart": always_restart,
-    "blacklist": with_blacklist,
+    "failclass, a new job": with_failclass,
+    "failclass, a job that had worked for two hours": partial(with_failclass, worked=7200),
+    "torchrun, 3 restarts": torchrun,
+    "Kubernetes Job, defaults": kubernetes,
+    "abort on a list of exception types": with_listed_types,
 }
 
 
+def failures(case):
+    """Every attempt under the fault. The last log that was recorded stands for all later ones."""
+    first = again = case["log"], case["exit_code"]
+    if "lasts" in case:
+        again = case["second_log"], case["second_exit_code"]
+    elif not passing(case):
+        again = case.get("restart_log", case["log"]), case["restart_exit_code"]
+    return chain([first], repeat(again))
+
+
+def durations(case):
+    """The seconds that a passing fault may last, all equally likely."""
+    return (case["lasts"],) if "lasts" in case else DURATIONS
+
+
+class Life(NamedTuple):
+    steps: list
+    aborted_at: float  # On the clock; infinite if the launcher did not give up.
+
+    @property
+    def restarts(self):
+        return sum(step.verdict != "abort" for step in self.steps)
+
+
 def life(case, launcher):
-    """The verdict on each failed attempt. A permanent failure's restart repeats until an abort."""
-    first = case["log"], case["exit_code"]
-    again = case.get("restart_log", case["log"]), case["restart_exit_code"]
-    verdicts = []
-    for verdict in launcher([first] if passing(case) else [first] + [again] * (PATIENCE - 1)):
-        verdicts.append(verdict)
-        if verdict == "abort":
+    """Follow a job until it is aborted, or outlasts its longest fault, or has ENDLESS restarts."""
+    steps, clock = [], 0
+    for step in launcher(failures(case)):
+        steps.append(step)
+        if step.verdict == "abort":
+            return Life(steps, clock)
+        clock += step.delay + START_UP
+        if (clock >= max(durations(case))) if passing(case) else (len(steps) >= ENDLESS):
             break
-    return verdicts
+    return Life(steps, math.inf)
+
+
+class Loss(NamedTuple):
+    """A job that was aborted while its fault would still have passed."""
+
+    lasting: list  # The fault's durations at which that happens,
+    weight: float  # and their share of all its durations.
+    abort: Step
 
 
 class Score(NamedTuple):
-    """Each list has the ids of cases."""
+    """Cases are named by their ids."""
 
-    lost: list  # Passing faults that were aborted.
-    at_once: list  # Permanent failures stopped at their first attempt,
-    by_third: list  # and by their third.
-    free: list  # Permanent failures that got a free retry.
-    wasted: int  # Restarts of permanent failures.
+    lost: dict  # The Loss of each passing fault that has one.
+    permanent: dict  # The Life of each permanent failure.
+
+    def stopped_by(self, attempt):
+        return [name for name, lived in self.permanent.items() if lived.restarts < attempt]
+
+    @property
+    def free(self):
+        return [
+            name
+            for name, lived in self.permanent.items()
+            if any(step.verdict == "retry" for step in lived.steps)
+        ]
 
 
 def score(cases, launcher):
-    lives = {case["id"]: life(case, launcher) for case in cases}
-    doomed = {case["id"]: lives[case["id"]] for case in cases if not passing(case)}
-    return Score(
-        lost=[name for name in lives if name not in doomed and "abort" in lives[name]],
-        at_once=[name for name in doomed if doomed[name][0] == "abort"],
-        by_third=[name for name in doomed if "abort" in doomed[name][:3]],
-        free=[name for name in doomed if "retry" in doomed[name]],
-        wasted=sum(len(verdicts) - 1 for verdicts in doomed.values()),
-    )
+    result = Score({}, {})
+    for case in cases:
+        lived = life(case, launcher)
+        if not passing(case):
+            result.permanent[case["id"]] = lived
+        elif lasting := [seconds for seconds in durations(case) if seconds > lived.aborted_at]:
+            weight = len(lasting) / len(durations(case))
+            result.lost[case["id"]] = Loss(lasting, weight, lived.steps[-1])
+    return result
 
 
-def share(names, total):
-    return f"{len(names)} ({len(names) / total:.0%})" if total else "-"
+def share(count, total):
+    return f"{round(count, 1):g} ({count / total:.0%})" if total else "-"
 
 
-def report(cases, misses=False):
+def row(result, passing_faults):
+    cells = [share(sum(loss.weight for loss in result.lost.values()), passing_faults)]
+    if lives := result.permanent.values():
+        median = statistics.median(lived.aborted_at for lived in lives)
+        cells.append(f"{statistics.mean(lived.restarts for lived in lives):.2f}")
+        cells.append("never" if median == math.inf else f"{median:.0f} s")
+    else:
+        cells += ["-", "-"]
+    groups = result.stopped_by(1), result.stopped_by(2), result.free
+    return cells + [share(len(names), len(lives)) for names in groups]
+
+
+def list_misses(launcher, result):
+    lines = [f"\nLost by {launcher}:" + ("" if result.lost else " none")]
+    for name, (lasting, _, abort) in result.lost.items():
+        seconds = ", ".join(f"{duration:g}" for duration in lasting)
+        lines.append(f"- {name}, lasting {seconds} s: {abort.category}, {abort.rule or 'no rule'}")
+    return [*lines, f"\nRetried free by {launcher}: {', '.join(result.free) or 'none'}"]
+
+
+def report(cases, launchers=LAUNCHERS, misses=False):
     """A Markdown table with a row for each launcher, and perhaps failclass's misses by name."""
-    permanent = [case["id"] for case in cases if not passing(case)]
-    recovering = len(cases) - len(permanent)
-    scores = {name: score(cases, launcher) for name, launcher in LAUNCHERS.items()}
+    passing_faults = sum(map(passing, cases))
+    scores = {name: score(cases, launcher) for name, launcher in launchers.items()}
     lines = [
-        f"{recovering} passing faults, {len(permanent)} permanent failures\n",
-        "| launcher | jobs lost (wrong aborts) | stopped at once | stopped by the third attempt"
-        " | retried free | attempts wasted |",
-        "| --- " * 6 + "|",
+        f"{passing_faults} passing faults, {len(cases) - passing_faults} permanent failures\n",
+        "| launcher | passing faults lost | mean restarts wasted | median time to abort"
+        " | stopped at once | stopped by the second attempt | retried free |",
+        "| --- " * 7 + "|",
     ]
     for name, result in scores.items():
-        cells = [name, share(result.lost, recovering)]
-        cells += [share(x, len(permanent)) for x in (result.at_once, result.by_third, result.free)]
-        lines.append(f"| {' | '.join(cells)} | {result.wasted} |")
-    if misses:
-        ours = scores["failclass"]
-        groups = {
-            "Lost": ours.lost,
-            "Retried free": ours.free,
-            "Not stopped at once": [name for name in permanent if name not in ours.at_once],
-            "Not stopped by the third": [name for name in permanent if name not in ours.by_third],
-        }
-        lines += [f"\n{title}: {', '.join(names) or 'none'}" for title, names in groups.items()]
+        lines.append(f"| {' | '.join([name, *row(result, passing_faults)])} |")
+    for name, result in scores.items():
+        if misses and name.startswith("failclass"):
+            lines += list_misses(name, result)
     return "\n".join(lines)
