@@ -1,5 +1,6 @@
 """`failclass run`, on real processes."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -7,16 +8,20 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
+import attrs
 import pytest
 from samples import ECC, PREEMPTED
 
 from failclass import Failure, classify
 from failclass.adapters import _termination, run_verdict
-from failclass.files import read_history, read_report
+from failclass.files import read_history, read_report, write_history
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals")
 RUN = [sys.executable, "-m", "failclass", "run"]
+BUG = shlex.quote("NameError: name 'x' is not defined")
+HOUR = 3600
 
 
 @pytest.fixture
@@ -37,7 +42,8 @@ def test_input_and_output_pass_untouched(run):
 @pytest.mark.parametrize(
     ("script", "options", "status"),
     [
-        ("echo 'KeyError: 1' >&2; exit 1", [], 93),
+        (f"echo {BUG} >&2; exit 1", [], 93),
+        ("echo 'KeyError: 1' >&2; exit 1", [], 210),
         ("kill -9 $$", [], 210),
         (f"echo '{PREEMPTED}'; exit 1", [], 211),
         (f"echo '{ECC}'; exit 1", [], 210),
@@ -45,10 +51,14 @@ def test_input_and_output_pass_untouched(run):
         (f"echo '{ECC}'; touch d; exit 1", ["--history", "d/h"], 93),
         (f"echo '{PREEMPTED}'; touch d; exit 1", ["--history", "d/h"], 211),
         (f"echo '{PREEMPTED}' > more; exit 1", ["--log", "more", "--log", "absent"], 211),
-        ("echo 'KeyError: 1'; echo 500 > p; exit 1", ["--progress-file", "p"], 210),
-        ("echo 'KeyError: 1'; exit 1", ["--progress-file", "p"], 93),
+        (f"echo {BUG}; echo 500 > p; exit 1", ["--progress-file", "p"], 210),
+        (f"echo {BUG}; exit 1", ["--progress-file", "p"], 93),
         ("echo 'KeyError: 1'; exit 7", ["--dry-run"], 7),
         ("kill -9 $$", ["--dry-run"], 137),
+        ("kill $PPID; exec sleep 600", [], 210),
+        ("kill $PPID; exec sleep 600", ["--sigterm-preempts"], 211),
+        ("kill $$", ["--sigterm-preempts"], 210),
+        (f"trap '' TERM; kill $PPID; echo {BUG}; exit 1", ["--sigterm-preempts"], 211),
     ],
 )
 def test_exit_codes(run, script, options, status):
@@ -61,7 +71,7 @@ def test_exit_codes(run, script, options, status):
 @pytest.mark.parametrize(
     ("script", "verdict"),
     [
-        ("no_such_command", "abort"),
+        (f"echo {BUG}; exit 1", "abort"),
         ("exit 93", "count_and_retry"),
         ("exit 202", "count_and_retry"),
         (f"echo '{PREEMPTED}'; exit 1", "retry"),
@@ -96,12 +106,13 @@ def test_bad_status_codes_are_refused_before_the_start(run, tmp_path, codes):
     assert result.returncode == 2 and not (tmp_path / "started").exists()
 
 
-def test_a_missing_command_aborts():
-    assert subprocess.run([*RUN, "--", "/no/such/command"], capture_output=True).returncode == 93
+def test_a_missing_command_aborts_when_it_is_still_missing(tmp_path):
+    command = [*RUN, "--history", tmp_path / "h", "--no-wait", "--", "/no/such/command"]
+    assert [subprocess.run(command, capture_output=True).returncode for _ in "12"] == [210, 93]
 
 
 def test_the_report_and_the_termination_message_agree(run, tmp_path):
-    run("echo 'KeyError: 1'; exit 1", "--report", "r", "--termination-log", "t")
+    run(f"echo {BUG}; exit 1", "--report", "r", "--termination-log", "t")
     report = json.loads((tmp_path / "r").read_text())
     assert classify(_termination.unpack((tmp_path / "t").read_text())).to_dict() == report
 
@@ -138,7 +149,7 @@ def test_a_reader_that_leaves_does_not_harm_the_job(tmp_path):
 
 def test_a_further_log_counts_only_from_where_this_run_began(run, tmp_path):
     (tmp_path / "more").write_text(f"{PREEMPTED}\n")
-    assert run("echo 'KeyError: 1' >> more; exit 1", "--log", "more").returncode == 93
+    assert run(f"echo {BUG} >> more; exit 1", "--log", "more").returncode == 93
     assert (
         run(f"echo '{PREEMPTED} again and again' > more; exit 1", "--log", "more").returncode == 211
     )
@@ -153,7 +164,7 @@ def test_a_success_leaves_no_old_report(run, tmp_path):
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs /dev/full")
 def test_a_full_disk_does_not_cost_the_verdict():
     with open("/dev/full", "wb") as full:
-        command = [*RUN, "--", "sh", "-c", "echo 'KeyError: 1'; exit 1"]
+        command = [*RUN, "--", "sh", "-c", f"echo {BUG}; exit 1"]
         assert subprocess.run(command, stdout=full, stderr=full).returncode == 93
 
 
@@ -186,7 +197,7 @@ def test_as_a_containers_first_process_it_reaps_and_forwards(run, unshare):
 
 
 def test_a_job_that_fills_the_historys_disk_still_spends_its_budget(tmp_path, unshare):
-    (tmp_path / "policy").write_text("max_failures = 2")
+    (tmp_path / "policy").write_text("max_failures = 2\nbackoff = 0")
     job = "cat /dev/zero >> disk/junk 2> /dev/null; kill -9 $$"
     once = shlex.join([*RUN, "--policy", "policy", "--history", "disk/h", "--", "sh", "-c", job])
     script = "mkdir disk; mount -t tmpfs -o size=1m tmpfs disk; "
@@ -259,6 +270,161 @@ def test_a_further_log_that_is_written_again_is_new(run, tmp_path):
 def test_a_new_setup_forgets_the_repeats(run):
     for history, sizes, last in (("same", "888", 93), ("more", "248", 210)):
         statuses = [
-            run("kill -SEGV $$", "--history", history, "--setup", s).returncode for s in sizes
+            run("kill -SEGV $$", "--history", history, "--no-wait", "--setup", s).returncode
+            for s in sizes
         ]
         assert statuses == [210, 210, last]
+
+
+def owe(path, delay, age=0):
+    """Leave the history of a job that failed `age` seconds ago, and was told to wait."""
+    write_history(path, attrs.evolve(classify(Failure(exit_code=1)).history, delay=delay))
+    os.utime(path, (time.time() - age,) * 2)
+
+
+@pytest.fixture
+def waiting(tmp_path):
+    @contextlib.contextmanager
+    def waiting(*options, before=(), ignored=(), **settings):
+        """Give a run that has begun to wait, and the seconds that it announced."""
+
+        def set_signals():  # The test runner may itself have been started with some ignored.
+            for number in (signal.SIGHUP, signal.SIGINT):
+                signal.signal(number, signal.SIG_IGN if number in ignored else signal.SIG_DFL)
+
+        command = [*before, *RUN, "--history", "h", *options, "--", "touch", "started"]
+        settings |= {"cwd": tmp_path, "stderr": subprocess.PIPE, "preexec_fn": set_signals}
+        with subprocess.Popen(command, text=True, **settings) as process:
+            try:
+                line = process.stderr.readline()
+                assert line.startswith("failclass: waiting ") and "--no-wait" in line
+                yield process, int(line.split()[2])
+            finally:
+                process.kill()
+
+    return waiting
+
+
+def test_the_command_starts_after_the_delay_which_is_no_part_of_its_runtime(tmp_path):
+    owe(tmp_path / "h", 2 * HOUR)
+    code = """
+import sys, time, failclass._cli
+slept, wall, steady = [0], time.time, time.monotonic
+time.time, time.monotonic = lambda: wall() + slept[0], lambda: steady() + slept[0]
+time.sleep = lambda _: slept.append(slept.pop() + 100)
+status = failclass._cli.main()
+print(slept[0])
+sys.exit(status)
+"""
+    command = [sys.executable, "-c", code, "run", "--history", "h", "--", "false"]
+    result = subprocess.run(command, capture_output=True, cwd=tmp_path, timeout=120)
+    assert (result.returncode, result.stderr.count(b"waiting")) == (210, 1)
+    assert 1.5 * HOUR < int(result.stdout) <= 2 * HOUR
+    history = read_history(tmp_path / "h")
+    assert history.attempts == 2 and history.counters.runtime < HOUR
+
+
+@pytest.mark.parametrize(("age", "hours"), [(0, 5), (3 * HOUR, 2), (-100 * HOUR, 5)])
+def test_it_waits_what_is_left_and_never_more_than_the_delay(waiting, tmp_path, age, hours):
+    owe(tmp_path / "h", 5 * HOUR, age)
+    with waiting() as (_, seconds):
+        assert (hours - 0.5) * HOUR < seconds <= hours * HOUR
+
+
+@pytest.mark.parametrize(("age", "options"), [(HOUR, []), (0, ["--no-wait"]), (0, ["--dry-run"])])
+def test_no_wait(run, tmp_path, age, options):
+    owe(tmp_path / "h", HOUR, age)
+    result = run("true", "--history", "h", *options)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "status"),
+    [
+        ("SIGTERM", [], 211),
+        ("SIGINT", [], 211),
+        ("SIGHUP", ["--status-codes", "202,1,75"], 75),
+    ],
+)
+def test_a_signal_ends_the_wait_and_costs_nothing(waiting, tmp_path, name, options, status):
+    history = tmp_path / "h"
+    owe(history, HOUR)
+    (tmp_path / "r").write_text("an old report")
+    before = history.read_bytes(), history.stat().st_mtime_ns
+    with waiting("--report", "r", *options) as (process, _):
+        process.send_signal(signal.Signals[name])
+        assert process.wait(120) == status
+        assert f"{name} ended the wait" in process.stderr.read()
+    assert (history.read_bytes(), history.stat().st_mtime_ns) == before
+    assert os.listdir(tmp_path) == ["h"]
+
+
+def test_a_warning_or_a_hangup_under_nohup_does_not_end_the_wait(waiting, tmp_path):
+    owe(tmp_path / "h", HOUR)
+    with waiting(ignored=[signal.SIGHUP]) as (process, _):
+        for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGTERM):
+            process.send_signal(number)
+        assert process.wait(120) == 211
+        assert "SIGTERM ended the wait" in process.stderr.read()
+
+
+@pytest.mark.skipif(not shutil.which("setsid"), reason="it needs setsid")
+def test_ctrl_c_ends_a_restart_loop_too(waiting, tmp_path):
+    owe(tmp_path / "h", HOUR)
+    keyboard, terminal = os.openpty()
+    try:
+        with waiting(before=["setsid", "--ctty"], stdin=terminal) as (process, _):
+            os.write(keyboard, b"\x03")
+            assert process.wait(120) == -signal.SIGINT
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+
+
+def test_as_a_containers_first_process_its_wait_can_be_ended(tmp_path, unshare):
+    owe(tmp_path / "h", HOUR)
+    os.mkfifo(tmp_path / "said")
+    script = '(read line; kill -TERM 1; cat) < said & exec "$@" 2> said'
+    command = [*unshare, "--kill-child", "sh", "-c", script, "sh", *RUN, "--history", "h", "--"]
+    result = subprocess.run([*command, "touch", "started"], cwd=tmp_path, timeout=120)
+    assert result.returncode == 211 and not (tmp_path / "started").exists()
+
+
+def test_a_success_clears_the_history(run, tmp_path):
+    (tmp_path / "policy").write_text("max_failures = 1")
+    options = ["--history", "h", "--policy", "policy", "--no-wait"]
+    for _ in range(2):
+        assert [run(script, *options).returncode for script in ("exit 1", "true")] == [210, 0]
+        assert not (tmp_path / "h").exists()
+
+
+def test_a_success_keeps_a_link_to_the_history(run, tmp_path):
+    (tmp_path / "h").symlink_to("kept")
+    owe(tmp_path / "h", 0)
+    assert run("true", "--history", "h").returncode == 0
+    assert (tmp_path / "h").is_symlink() and not (tmp_path / "kept").exists()
+
+
+def test_a_success_removes_nothing_but_a_file(run, tmp_path):
+    assert run("mkfifo special; ln -s special h", "--history", "h").returncode == 0
+    assert (tmp_path / "h").is_fifo()
+
+
+def test_a_history_that_cannot_be_removed_does_not_spoil_a_success(run, tmp_path, unshare):
+    owe(tmp_path / "h", 0)
+    result = run("mount --bind h h", "--history", "h", before=unshare)
+    assert result.returncode == 0 and b"could not remove h" in result.stderr
+
+
+def test_a_likely_bug_is_confirmed_and_the_next_job_starts_afresh(run, tmp_path):
+    script, options = "echo 'KeyError: 1'; exit 1", ["--history", "h", "--no-wait"]
+    results = [run(script, *options) for _ in range(3)]
+    assert [result.returncode for result in results] == [210, 93, 210]
+    assert [b"starts afresh" in result.stderr for result in results] == [False, False, True]
+    assert b"no --history" not in results[0].stderr
+    assert read_history(tmp_path / "h").attempts == 1
+
+
+def test_with_no_history_it_says_that_it_cannot_confirm_a_bug(run):
+    assert b"no --history" in run("echo 'KeyError: 1'; exit 1").stderr
+    assert b"no --history" not in run(f"echo {BUG}; exit 1").stderr

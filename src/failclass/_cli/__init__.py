@@ -101,7 +101,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--report", metavar="FILE", help="write the decision there, as JSON")
     add("--progress-file", metavar="FILE", help="read the progress there when the command ends")
     add("--termination-log", metavar="FILE", help="write the findings there, for Kubernetes")
-    add("--dry-run", action="store_true", help="report the verdict, but keep the exit code")
+    add("--sigterm-preempts", action="store_true", help="take a SIGTERM to run for a preemption")
+    add("--no-wait", action="store_true", help="start at once, whatever delay the history holds")
+    add("--dry-run", action="store_true", help="report the verdict; keep the exit code; never wait")
     add("command", nargs=argparse.REMAINDER, action=_Command, metavar="-- COMMAND")
 
     add_backtest_options(command("backtest", backtest, "show what it would have done to old jobs"))

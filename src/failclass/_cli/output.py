@@ -8,21 +8,21 @@ import select
 import signal
 import threading
 
-_STOPS = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM")
+from .signals import Signals
+
 _PATIENCE = 3.0
 
 
 class Output:
-    """Writes wait for their reader, until the job has ended and a signal has told us to stop.
+    """Writes wait for their reader, until no job runs and a signal has told us to stop.
 
     A blocked write cannot be called off, so each descriptor has a thread that can be left behind.
     """
 
-    def __init__(self) -> None:
-        self.job_ended = threading.Event()
-        self.signals: set[int] = (
-            set()
-        )  # Those that came while the job ran. Later ones stay pending.
+    def __init__(self, signals: Signals) -> None:
+        self.idle = threading.Event()  # The job has not begun, or has ended.
+        self.idle.set()
+        self._signals = signals
         self._writers = {fd: _Writer(fd) for fd in (1, 2)}  # Now: the job may use up the threads.
         self._stalled: set[int] = set()
 
@@ -36,13 +36,9 @@ class Output:
         writer = self._writers[fd]
         writer.waiting.put(data)
         while not writer.written.acquire(timeout=_PATIENCE):
-            if self.job_ended.is_set() and self._told_to_stop():
+            if self.idle.is_set() and self._signals.told_to_stop():
                 self._stalled.add(fd)
                 return
-
-    def _told_to_stop(self) -> bool:
-        received = self.signals | signal.sigpending()
-        return any(signal.Signals[name] in received for name in _STOPS)
 
 
 class _Writer:

@@ -8,7 +8,7 @@ import functools
 import json
 import math
 import os
-import tempfile
+import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -25,12 +25,17 @@ from .._policy import Policy
 from .._text import clean
 from .._values import STATUS, Findings, Verdict
 from ..adapters import _termination
-from ..files import read_history, scan_stream, write_atomically, write_history
+from ..files import scan_stream, write_atomically, write_history
+from . import history_file
 from .output import Output
+from .signals import Signals, die_of
 from .supervise import supervise
 
 _SAMPLE = 4096
-_ROOM = 1 << 16
+_NO_HISTORY = (
+    "with no --history, the next run will neither wait nor know that an error came back; "
+    "the launcher must delay and limit the restarts"
+)
 
 
 class _Listener:
@@ -80,43 +85,75 @@ def run(options: argparse.Namespace, policy: Policy) -> int:
 
 class _Run:
     def __init__(self, options: argparse.Namespace, policy: Policy) -> None:
-        self._options, self._policy, self._output = options, policy, Output()
-        self._history = read_history(options.history) if options.history else None
-        self._logs = [_FurtherLog(path) for path in options.log]
-        self._listener = _Listener(policy)
+        self._options, self._policy, self._signals = options, policy, Signals()
+        self._output, self._listener = Output(self._signals), _Listener(policy)
+        self._codes: dict[Verdict, int] = options.status_codes or STATUS
+        path = options.history
+        self._history = history_file.resume(path, self._output.say) if path else None
 
     def status(self) -> int:
-        options, report = self._options, self._options.report
+        report = self._options.report
         if report and os.path.isfile(report) and not os.path.islink(report):
             self._save(lambda: os.unlink(report))  # It would pass for this run's.
-        started = time.time()
-        with _room_for(options.history) as room:
+        # No attempt was made, so none is charged, and the launcher must not give up.
+        return self._attempt() if self._waited() else self._codes[Verdict.RETRY]
+
+    def _waited(self) -> bool:
+        """Wait out the rest of the last decision's delay. Give False if a signal ended the wait."""
+        options, history = self._options, self._history
+        if not history or options.no_wait or options.dry_run:
+            return True
+        if not (left := history_file.delay_left(options.history, history)):
+            return True
+        self._output.say(
+            f"waiting {math.ceil(left)} s before attempt {history.attempts + 1}, "
+            "so that the last failure has time to pass (--no-wait starts at once)"
+        )
+        if not (stop := self._signals.sleep(left)):
+            return True
+        name = signal.Signals(stop.number).name
+        self._output.say(f"{name} ended the wait; the command was not started")
+        if stop.number == signal.SIGINT and stop.from_terminal:
+            die_of(stop.number)  # Only then does Ctrl-C also end a shell's restart loop.
+        return False
+
+    def _attempt(self) -> int:
+        options = self._options
+        logs, started = [_FurtherLog(path) for path in options.log], time.time()
+        with history_file.room_for(options.history) as room:
             code = self._supervise()
             if code == 0:
+                if options.history:
+                    history_file.clear(options.history, self._output.say)
                 return 0
-            facts = Failure(exit_code=code, host=options.host, started=started, ended=time.time())
+            facts = Failure(
+                exit_code=code,
+                preempted=options.sigterm_preempts and signal.SIGTERM in self._signals.taken,
+                host=options.host,
+                started=started,
+                ended=time.time(),
+            )
             try:
-                verdict = self._judge(self._sources(facts), room)
+                verdict = self._judge(self._sources(facts, logs), room)
             except Exception as fault:
                 self._output.say(f"could not classify the failure ({fault!r}), so it counts")
                 verdict = Verdict.COUNT_AND_RETRY
-        codes = options.status_codes or STATUS
-        return _exit_codes.normal(code) if options.dry_run else codes[verdict]
+        return _exit_codes.normal(code) if options.dry_run else self._codes[verdict]
 
     def _supervise(self) -> int:
         command = self._options.command
         try:
-            return supervise(command, self._listener, self._output)
+            return supervise(command, self._listener, self._output, self._signals)
         except OSError as error:
             self._output.say(f"cannot run {command[0]}: {error.strerror}")
             return 127 if isinstance(error, FileNotFoundError) else 126
 
-    def _sources(self, facts: Failure) -> list[Findings]:
+    def _sources(self, facts: Failure, logs: list[_FurtherLog]) -> list[Findings]:
         try:
             if self._listener.fault:
                 raise self._listener.fault
             sources = [self._listener.scanner.finish(facts)]
-            for log in self._logs:
+            for log in logs:
                 try:
                     sources.append(log.scan(self._policy, facts))
                 except OSError as error:
@@ -144,6 +181,8 @@ class _Run:
             # The kubelet mounts this file, so it cannot be replaced.
             self._save(lambda: Path(options.termination_log).write_text(_termination.pack(sources)))
         self._output.say(str(decision))
+        if not options.history and decision.verdict is Verdict.COUNT_AND_RETRY:
+            self._output.say(_NO_HISTORY)
         return decision.verdict
 
     def _unrecorded(self, first: Decision, decide: Callable[..., Decision]) -> Decision:
@@ -183,18 +222,3 @@ class _Run:
             self._output.say(f"could not write a file: {error}")
             return False
         return True
-
-
-def _room_for(path: str | None) -> contextlib.ExitStack:
-    """Hold space on a file's disk until closed, since the job may fill that disk."""
-    room = contextlib.ExitStack()
-    if path:
-        with contextlib.suppress(OSError):
-            folder = next(filter(os.path.isdir, Path(os.path.realpath(path)).parents))
-            # Fill any closed standard stream, or the job's output would go into this file.
-            while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
-                pass
-            os.close(spare)
-            file = room.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))  # noqa: SIM115
-            file.write(os.urandom(_ROOM))  # Random, since some disks compress.
-    return room

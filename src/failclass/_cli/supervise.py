@@ -13,32 +13,24 @@ import time
 from collections.abc import Callable, Sequence
 
 from .output import Output
+from .signals import Signals
 
 _READ = 1 << 20  # More than a pipe holds, so that one read empties it.
 _MAX_PARTIAL = 1 << 16
 _GRACE = 1.0  # For children that are still writing their last words when the command ends.
 _POLL_MS = 50
-_FORWARDED = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "WINCH", "CONT", "XCPU", "URG")
-_FIRST_REAL_TIME = 34
-_SI_KERNEL = 0x80
 _PR_SET_PDEATHSIG = 1
 
 
-def supervise(command: Sequence[str], listen: Callable[[bytes], None], output: Output) -> int:
-    """Give the command's exit code, -N for signal N. Raise `OSError` if it cannot start.
-
-    The signals stay blocked afterwards, so that a late one cannot cost the verdict.
-    """
-    signals: set[int] = {signal.Signals[f"SIG{name}"] for name in (*_FORWARDED, "CHLD")}
-    signals |= {number for number in signal.valid_signals() if number >= _FIRST_REAL_TIME}
-    signal.signal(signal.SIGCHLD, lambda *_: None)  # Were it ignored, the exit code would be lost.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
-
+def supervise(
+    command: Sequence[str], listen: Callable[[bytes], None], output: Output, signals: Signals
+) -> int:
+    """Give the command's exit code, -N for signal N. Raise `OSError` if it cannot start."""
     die_with_us = _death_pact()
 
     def prepare() -> None:
         die_with_us()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signals.unblock()
 
     child = subprocess.Popen(
         command,
@@ -49,11 +41,12 @@ def supervise(command: Sequence[str], listen: Callable[[bytes], None], output: O
     )
     pipes = {pipe.fileno(): fd for fd, pipe in ((1, child.stdout), (2, child.stderr)) if pipe}
     pump = threading.Thread(target=_pump, args=(pipes, listen, output))
+    output.idle.clear()
     pump.start()
     try:
-        child.returncode = _wait(child.pid, signals, output.signals)
+        child.returncode = _wait(child.pid, signals)
     finally:
-        output.job_ended.set()
+        output.idle.set()
         pump.join()
     return int(child.returncode)
 
@@ -83,20 +76,15 @@ def _same_file(one: int, other: int) -> bool:
         return False
 
 
-def _wait(pid: int, signals: set[int], received: set[int]) -> int:
+def _wait(pid: int, signals: Signals) -> int:
     while True:
-        if hasattr(signal, "sigwaitinfo"):
-            info = signal.sigwaitinfo(signals)
-            number, from_kernel = info.si_signo, info.si_code == _SI_KERNEL
-        else:
-            number, from_kernel = signal.sigwait(signals), False
-        received.add(number)
+        number, from_terminal = signals.take()
         if number == signal.SIGCHLD:
             # As a container's first process, we inherit every orphan, and must reap it.
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 if reaped[0] == pid:
                     return os.waitstatus_to_exitcode(reaped[1])
-        elif not from_kernel or number == signal.SIGHUP:  # The terminal signals the command itself.
+        elif not from_terminal or number == signal.SIGHUP:  # It signals the command itself.
             with contextlib.suppress(OSError):
                 os.kill(pid, number)
 
@@ -109,7 +97,7 @@ def _pump(pipes: dict[int, int], listen: Callable[[bytes], None], output: Output
         readable.register(pipe, select.POLLIN)
         os.set_blocking(pipe, False)
     while pipes:
-        if deadline is None and output.job_ended.is_set():
+        if deadline is None and output.idle.is_set():
             deadline = time.monotonic() + _GRACE
         last_round = deadline is not None and time.monotonic() > deadline
         readable.poll(_POLL_MS)
