@@ -1,6 +1,6 @@
 """Small logs, and short ways to classify them."""
 
-from failclass import Failure, classify
+from failclass import Failure, Policy, classify
 
 BUG = "TypeError: unsupported operand type(s) for *: 'NoneType' and 'int'"
 RESET = "RuntimeError: [pair.cc:553] Connection closed by peer [10.0.0.2]:4000"
@@ -8,6 +8,8 @@ ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
 OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 HANG = "[Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)"
 MISSING = "ModuleNotFoundError: No module named 'apex'"
+TYPO = "NameError: name 'rate' is not defined"
+FAIL_FAST = Policy(second_chance=False)
 PREEMPTED = (
     "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T10:00:00 DUE TO PREEMPTION ***"
 )
@@ -32,8 +34,14 @@ def prefixed(prefix, log):
     return "".join(prefix + line for line in log.splitlines(keepends=True))
 
 
+def fail_fast(failure, policy=None, history=None, **facts):
+    """Classify with no second chance, so that the verdict shows whether a bug was proved."""
+    policy = policy.extend(second_chance=False) if policy else FAIL_FAST
+    return classify(failure, policy, history, **facts)
+
+
 def decide(log=None, policy=None, **facts):
-    return classify(Failure(log=log, **facts), policy)
+    return fail_fast(Failure(log=log, **facts), policy)
 
 
 def outcome(decision):

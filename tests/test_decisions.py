@@ -3,11 +3,12 @@
 import json
 
 import pytest
-from samples import BUG, ECC, OOM, RESET, decide, outcome, steps, traceback
+from samples import BUG, ECC, OOM, RESET, TYPO, decide, outcome, steps, traceback
 
 from failclass import Basis, Failure, Policy, Rule, classify
 
 KEY = Failure(log=traceback("KeyError: 'lr'"), rank=2, exit_code=1)
+PLAIN = Failure(log=traceback(TYPO), rank=2, exit_code=1)
 
 
 def life(failures, policy=None, **facts):
@@ -20,7 +21,7 @@ def life(failures, policy=None, **facts):
 def test_my_launcher_kills_the_peers_of_a_rank_that_hit_a_bug():
     peers = [Failure(exit_code=-9, rank=rank, stopped_for="peer") for rank in (0, 1)]
     peers.append(Failure(log=traceback(OOM), rank=3, stopped_for="peer"))
-    decision = classify([*peers, KEY])
+    decision = classify([*peers, PLAIN])
     assert (outcome(decision), decision.evidence.rank, decision.followers) == ("abort code", 2, 3)
 
 
@@ -65,7 +66,9 @@ def test_my_watchdog_kills_a_job_that_hangs(log, category):
     ids=["scancel", "its state", "an error that it outlived", "its signal handler"],
 )
 def test_what_my_watchdog_brings_about_is_no_abort(facts):
-    assert decide(exit_code=143, stopped_for="hang", **facts).verdict == "count_and_retry"
+    assert (
+        classify(Failure(exit_code=143, stopped_for="hang", **facts)).verdict == "count_and_retry"
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,7 @@ def test_my_solver_gives_up_in_words_that_no_rule_knows():
     assert (decision.rule, decision.basis) == (None, Basis.DOUBT)
     assert "solver: mesh is too coarse at cell 7" in str(decision)
     assert "rank 1, host n1, 1.log, line 4, exit code 3" in str(decision)
-    assert "2 more times" in decision.reason
+    assert "15 minutes" in decision.reason
     assert life(map(failure, (7, 8, 9)), Policy(max_failures=99)).basis is Basis.REPEAT
 
 
@@ -144,30 +147,30 @@ LISTED = Policy(rules=[Rule(id="mine", verdict="abort", pattern="slot is dead", 
 @pytest.mark.parametrize(
     ("failures", "policy", "facts", "expected"),
     [
-        ([KEY], None, {}, ("abort", "cause", 3)),
-        ([Failure(log=OOM)], None, {}, ("count_and_retry", "cause", 2)),
-        ([Failure(exit_code=-9)], None, {}, ("count_and_retry", "doubt", 2)),
-        ([KEY], None, {"progress": 9}, ("count_and_retry", "second_chance", 2)),
-        ([Failure(log=OOM)] * 3, None, {}, ("abort", "repeat", 1)),
-        ([Failure()] * 4, None, {}, ("abort", "budget", 0)),
+        ([PLAIN], None, {}, ("abort", "cause", 5)),
+        ([Failure(log=OOM)], None, {}, ("count_and_retry", "cause", 4)),
+        ([Failure(exit_code=-9)], None, {}, ("count_and_retry", "doubt", 4)),
+        ([KEY], None, {"progress": 9}, ("count_and_retry", "second_chance", 4)),
+        ([Failure(log=OOM)] * 3, None, {}, ("abort", "repeat", 3)),
+        ([Failure()] * 6, None, {}, ("abort", "budget", 0)),
         ([Failure()], Policy(max_failures=None), {}, ("count_and_retry", "doubt", None)),
         ([Failure()], Policy(max_attempts=3), {}, ("count_and_retry", "doubt", 1)),
         ([Failure(preempted=True)], Policy(max_attempts=1), {}, ("abort", "max_attempts", 0)),
-        ([KEY], Policy(max_attempts=1), {}, ("abort", "cause", 0)),
-        ([Failure(log=ECC, host="a")], None, {"spare_hosts": 0}, ("abort", "no_spare_hosts", 3)),
+        ([PLAIN], Policy(max_attempts=1), {}, ("abort", "cause", 0)),
+        ([Failure(log=ECC, host="a")], None, {"spare_hosts": 0}, ("retry", "no_spare_hosts", 5)),
         (
             [Failure(log="slot is dead", host="a")],
             LISTED,
             {"spare_hosts": 1},
-            ("count_and_retry", "spare_host", 2),
+            ("count_and_retry", "spare_host", 4),
         ),
-        ([Failure(log="slot is dead", host="a")], LISTED, {}, ("abort", "cause", 3)),
-        ([Failure(phase="probe", consecutive=1)], None, {}, ("retry", "probe", 3)),
+        ([Failure(log="slot is dead", host="a")], LISTED, {}, ("abort", "cause", 5)),
+        ([Failure(phase="probe", consecutive=1)], None, {}, ("retry", "probe", 5)),
         (
             [Failure(log=BUG, phase="restore")],
             Policy(free_retries={"restore": 1}),
             {},
-            ("retry", "restore", 3),
+            ("retry", "restore", 5),
         ),
     ],
 )
@@ -178,8 +181,8 @@ def test_my_program_reads_why_without_parsing_prose(failures, policy, facts, exp
 
 def test_each_newly_blamed_host_needs_a_spare():
     two = [Failure(log=ECC, host=host) for host in "ab"]
-    assert [classify(two, spare_hosts=n).verdict for n in (1, 2)] == ["abort", "retry"]
-    assert life([two[0], two], spare_hosts=1).verdict == "retry"
+    assert [classify(two, spare_hosts=n).exclude_hosts for n in (1, 2)] == [("a",), ("a", "b")]
+    assert life([two[0], two], spare_hosts=1).exclude_hosts == ("a", "b")
 
 
 def test_a_doubtful_error_or_a_cancel_uses_no_free_restore():
@@ -226,7 +229,7 @@ def test_i_double_the_memory_after_each_oom_until_the_budget_ends():
         history = decision and decision.history
         decision = classify(Failure(reason="OOMKilled"), None, history, setup=f"{gigabytes} GB")
         gigabytes *= 2 if decision.resource == "host_memory" else 1
-    assert (tried, decision.basis) == ([8, 16, 32, 64], Basis.BUDGET)
+    assert (tried, decision.basis) == ([8, 16, 32, 64, 128, 256], Basis.BUDGET)
     assert life([Failure(reason="OOMKilled")] * 3, setup="8 GB").basis is Basis.REPEAT
 
 
@@ -243,15 +246,16 @@ def test_probes_that_i_do_not_count_still_end():
 
 
 def test_the_fullest_history_fits_4_kb():
-    policy, decision = Policy(max_failures=None, verdicts={"hardware": "count_and_retry"}), None
-    for number in range(40):
+    counted = dict.fromkeys(["hardware", "code"], "count_and_retry")
+    policy, decision = Policy(max_failures=None, verdicts=counted, abort_after={"crash": -1}), None
+    for number in range(400):
         word = "".join(chr(97 + int(digit)) for digit in str(number))
-        failure = Failure(log=f"{word} GPU is lost " + "é" * 300, host=f"{word}-{'n' * 20}")
-        failure = [failure, Failure(log=f"RuntimeError: {word} " + "é" * 300)][number % 2]
+        error = ("GPU is lost", "Segmentation fault", "RuntimeError:")[number % 3]
+        log = f"Epoch 123456.789012 step 123456789012 loss 1\n{word} {error} " + "é" * 300
         history = decision and decision.history
-        decision = classify(failure, policy, history, attempt=f"{number:048}", setup="x" * 9999)
-    assert len(decision.history.counters.sightings) == 8
-    assert len(json.dumps(decision.history.to_dict())) < 4096
+        facts = {"attempt": f"{number:048}", "setup": "x" * 9999, "runtime": 1e6 / 3, "progress": 0}
+        decision = classify(Failure(log=log, host=f"{word}-{'n' * 20}"), policy, history, **facts)
+        assert len(json.dumps(decision.history.to_dict())) < 4096
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import attrs
 
 from ._cause.blame import blame
+from ._decide.decision import decide, probe_again
+from ._decide.state import Case, Run
 from ._decision import Decision
 from ._failure import Failure, as_int
 from ._history import History
-from ._limits import Run, decide, probe_again
 from ._logs.hosts import is_valid_host
 from ._matching.rulebook import Rulebook, Tier
 from ._matching.scanner import checked_policy, scan_all
@@ -57,21 +58,26 @@ def classify(
     blamed = blamed._replace(hosts=tuple(filter(is_valid_host, blamed.hosts)))
     phases = {source.phase for source in sources if source.found or source.phase != "run"}
     stated = blamed.root is not None and blamed.root.entry.tier is Tier.STATED
-    decision = None
+    first_steps = [(s.epochs or 0, s.steps) for s in sources if s.steps is not None]
+    started, ended = _times(sources)
+    if runtime is None and started is not None and ended is not None:
+        runtime = ended - started
+    run = Run(
+        attempt=_attempt_id(attempt),
+        progress=progress,
+        first_step=max(first_steps, default=None),
+        runtime=runtime,
+        times=(started, ended),
+        spare_hosts=spare_hosts,
+        restoring=blamed.root.phase == "restore" if blamed.root else "restore" in phases,
+        setup=None if setup is None else digest(setup),
+        reason=min(filter(None, (source.reason for source in sources)), default=None),
+    )
+    case, decision = Case(blamed, policy, run), None
     if phases == {"probe"} and not stated:
         counts = [source.consecutive or 1 for source in sources if source.consecutive is not None]
-        decision = probe_again(blamed, policy, history, max(counts, default=None))
-    if decision is None:
-        run = Run(
-            attempt=_attempt_id(attempt),
-            progress=progress,
-            runtime=_runtime(sources) if runtime is None else runtime,
-            spare_hosts=spare_hosts,
-            restoring=blamed.root.phase == "restore" if blamed.root else "restore" in phases,
-            setup=None if setup is None else digest(setup),
-            reason=min(filter(None, (source.reason for source in sources)), default=None),
-        )
-        decision = decide(blamed, policy, history, run)
+        decision = probe_again(case, history, max(counts, default=None))
+    decision = decision or decide(case, history)
     warnings = _warnings(sources, book, invalid)
     return attrs.evolve(decision, warnings=warnings) if warnings else decision
 
@@ -105,11 +111,11 @@ def _attempt_id(attempt: str | int | None) -> str | None:
     return name if name.isascii() and len(name) <= _MAX_ATTEMPT_ID else digest(name)
 
 
-def _runtime(sources: Sequence[Findings]) -> float | None:
+def _times(sources: Sequence[Findings]) -> tuple[float | None, float | None]:
     starts = [source.started for source in sources if source.started is not None]
     ends = [source.ended for source in sources if source.ended is not None and not source.succeeded]
     # The attempt ran from when its last worker started until its first one died.
-    return min(ends) - max(starts) if starts and ends else None
+    return max(starts, default=None), min(ends, default=None)
 
 
 def _warnings(

@@ -32,16 +32,23 @@ from ._schema import (
 from ._storage import FORMAT, Picklable, to_plain
 from ._values import Category, Verdict
 
-WAIVABLE_LAWS = ("noise_proof", "fair", "bounded", "careful")
+WAIVABLE_LAWS = ("noise_proof", "fair", "bounded", "careful", "patient")
 _FREE_RETRIES = {"preemption": None, "restore": 0, "other": 10}
 _ABORT_AFTER = {
     **dict.fromkeys(map(str, Category)),
     **dict.fromkeys(("code", "config", "cancelled"), 1),
-    **dict.fromkeys(("memory", "crash", "numerics", "data", "hang", "unknown"), 3),
+    **dict.fromkeys(("memory", "crash", "numerics", "data", "hang", "time_limit", "unknown"), 3),
+}
+_PATIENCE = {
+    **dict.fromkeys(map(str, Category), 0),
+    **dict.fromkeys(("code", "config"), 120),
+    **dict.fromkeys(("data", "unknown"), 900),
+    **dict.fromkeys(("network", "storage", "hang", "hardware", "preemption"), 1200),
 }
 _TABLES: dict[str, Mapping[str, int | None]] = {
     "free_retries": _FREE_RETRIES,
     "abort_after": _ABORT_AFTER,
+    "patience": _PATIENCE,
     "verdicts": {},
 }
 
@@ -53,15 +60,16 @@ class Policy(Picklable):
     Every field takes what its key takes in a policy file. For a limit, None or -1 means none.
     """
 
-    max_failures: int | None = 3
+    max_failures: int | None = 5
     max_attempts: int | None = None
     count_preemption: bool = False
     free_retries: Mapping[str, int | None] = attrs.field(factory=dict, hash=False)
     abort_after: Mapping[str, int | None] = attrs.field(factory=dict, hash=False)
+    patience: Mapping[str, float] = attrs.field(factory=dict, converter=lenient, hash=False)
     second_chance: bool = True
     probe_threshold: int = 3
     backoff: float = 5
-    max_backoff: float = 300
+    max_backoff: float = 1800
     verdicts: Mapping[str, Verdict] = attrs.field(factory=dict, converter=lenient, hash=False)
     rules: tuple[Rule, ...] = attrs.field(default=(), converter=lenient)
     catalog: bool = True
@@ -141,7 +149,7 @@ def _checked(table: Mapping[str, Any], inherited: Iterable[Rule] = ()) -> dict[s
     rules_are_sound = "rules" in values or "rules" not in map(plain_word, table)
     if values.get("disable") and rules_are_sound:
         known = _names([*values.get("rules", ()), *inherited, *catalog().rules])
-        unknown = [name for name in values["disable"] if name not in known]
+        unknown = [name for name in values["disable"] if name not in {*known, *catalog().retired}]
         faults += [f"disable: no rule {name!r}{suggestion(name, known)}" for name in unknown]
     if faults:
         raise PolicyError(*faults)
@@ -166,6 +174,13 @@ def _rules(tables: object) -> tuple[Rule, ...]:
     return tuple(rules)
 
 
+def _patience(value: object) -> Any:
+    """One number stands for every category."""
+    if isinstance(value, Mapping):
+        return table_of(Category, seconds)(value)
+    return dict.fromkeys(_PATIENCE, seconds(value))
+
+
 def _id_of(table: object) -> str:
     if isinstance(table, Mapping):
         return next((str(item) for key, item in table.items() if plain_word(key) == "id"), "")
@@ -178,6 +193,7 @@ _PARSERS: dict[str, Parser] = {
     "count_preemption": flag,
     "free_retries": table_of(_FREE_RETRIES, count(0)),
     "abort_after": table_of(Category, count(1)),
+    "patience": _patience,
     "second_chance": flag,
     "probe_threshold": count(1, unlimited=False),
     "backoff": seconds,

@@ -85,8 +85,9 @@ class Rule(Picklable):
         sees: "fatal"; or "warnings" or "survived", to see those lines too.
         first: Go before even the platform's own word.
         host_bound: A match excludes the host.
+        host_may_cause: A second match on one host moves the job, if a spare is left.
         capped: The job may have caused this preemption, so its free retries are limited.
-        depends_on_value: The error may be chance, so the catalog's abort can wait for a repeat.
+        depends_on_value: An input, a service, a host or timing can cause it: it is no plain bug.
         resource: What ran out: "host_memory", "device_memory", "shared_memory", "disk",
             "open_files" or "time". The decision carries it.
         tags: Your own strings. The decision carries them.
@@ -120,6 +121,7 @@ class Rule(Picklable):
     sees: str = "fatal"
     first: bool = False
     host_bound: bool = False
+    host_may_cause: bool = False
     capped: bool = False
     depends_on_value: bool = False
     resource: str | None = None
@@ -364,6 +366,7 @@ _PARSERS: dict[str, Parser] = {
     "sees": one_of(("fatal", "warnings", "survived")),
     "first": flag,
     "host_bound": flag,
+    "host_may_cause": flag,
     "capped": flag,
     "depends_on_value": flag,
     "resource": maybe(one_of(RESOURCES)),

@@ -50,7 +50,7 @@ class Role(_Word):
     SYMPTOM = "symptom"
     WRAPPER = "wrapper"
     HARMLESS = "harmless"
-    CHANCE = "chance"
+    CHANCE = "chance"  # It has no effect. Stored policies hold it.
 
 
 class Basis(_Word):
@@ -59,6 +59,7 @@ class Basis(_Word):
     CAUSE = "cause"
     DOUBT = "doubt"
     SECOND_CHANCE = "second_chance"
+    PATIENCE = "patience"
     REPEAT = "repeat"
     BUDGET = "budget"
     MAX_ATTEMPTS = "max_attempts"
@@ -99,7 +100,7 @@ class Finding(Picklable):
     """One rule's match.
 
     `doubt` says why it may not be what ended the job, `unproved` why that is not sure enough for an
-    abort, and `chance` why it may not come back. `other_hosts` printed the same.
+    abort. `other_hosts` printed the same. `retry_after` is the seconds that a service asked for.
     """
 
     rule: str
@@ -109,8 +110,9 @@ class Finding(Picklable):
     doubt: str | None = None
     ended: float | None = None
     unproved: str | None = None
-    chance: str | None = None
+    chance: str | None = None  # Unused. Stored findings hold it.
     other_hosts: tuple[str, ...] = ()
+    retry_after: float | None = None
 
     @property
     def rank(self) -> int | None:
@@ -122,9 +124,9 @@ class Findings(Stored):
     """What the rules found in one source: small enough to send to the place that decides.
 
     `digest` names the rules that were used, `followers` counts the ranks in a merged log that
-    showed only symptoms, and `timed_out` lists the rules whose regex was cut off. `steps`, `epochs`
-    and `elapsed` seconds say how far the log shows that the job had got. `last_words` are kept
-    where no rule found a cause, and `complained` says that they read as an error.
+    showed only symptoms, and `timed_out` lists the rules whose regex was cut off. `epochs` and
+    `steps` say where the log's last attempt began to work. `last_words` are kept where no rule
+    found a cause, and `complained` says that they read as an error.
     """
 
     digest: str
@@ -139,8 +141,8 @@ class Findings(Stored):
     timed_out: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     reason: str | None = None
-    steps: int = 0
-    epochs: int = 0
-    elapsed: int = 0
+    steps: float | None = None
+    epochs: float | None = None
+    elapsed: int = 0  # Unused. Stored findings hold it.
     last_words: Evidence | None = None
     complained: bool = False

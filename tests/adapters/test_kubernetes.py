@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import TYPO, fail_fast, traceback
 
 from failclass import Failure, Findings, Policy, PolicyError, Rule, Verdict, classify
 from failclass.adapters import from_kubernetes, job_policy, kubeflow_policy
@@ -22,7 +23,7 @@ from failclass.adapters import from_kubernetes, job_policy, kubeflow_policy
 RECORDS = Path(__file__).parents[1] / "fixtures" / "kubernetes"
 OUTCOMES = {row["case"]: row for row in json.loads((RECORDS / "outcomes.json").read_text())}
 FREE, COUNTED, STOP = Verdict.RETRY, Verdict.COUNT_AND_RETRY, Verdict.ABORT
-BUG = "Traceback (most recent call last):\n  File \"t.py\", line 3, in main\nKeyError: 'warmup'\n"
+BUG = traceback(TYPO)
 PEER_LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:1"
 PRESSURE = "The node was low on resource: memory. Container main was using 9Gi, request is 1Gi."
 NO_PROGRAM = 'unable to start container process: exec: "pyhton": executable file not found in $PATH'
@@ -78,13 +79,13 @@ def pod(state=None, *, last=None, rank=0, init=None, sidecar=None, command=(), *
 
 
 def decide(pods, logs=None, policy=None):
-    return classify(from_kubernetes(pods, logs), policy)
+    return fail_fast(from_kubernetes(pods, logs), policy)
 
 
 def life(failure, attempts, policy=None):
     history, verdicts = None, []
     for _ in range(attempts):
-        decision = classify(failure, policy, history)
+        decision = fail_fast(failure, policy, history)
         history = decision.history
         verdicts.append(decision.verdict)
     return verdicts
@@ -143,7 +144,7 @@ def test_what_the_job_cannot_have_caused_is_free_without_limit(status, code, pha
 )
 def test_node_pressure_is_free_only_for_a_while(status):
     evidence = from_kubernetes(pod(ended(137), **status))
-    assert life(evidence, 14) == [FREE] * 10 + [COUNTED] * 3 + [STOP]
+    assert life(evidence, 16) == [FREE] * 10 + [COUNTED] * 5 + [STOP]
 
 
 @pytest.mark.parametrize("conditions", [[], disrupted("TerminationByKubelet")])
@@ -233,7 +234,7 @@ def test_rank_host_and_times_are_filled_in():
 
 def test_a_job_that_ran_for_hours_gets_its_second_chance():
     failed = pod(ended(1, start=-7200), init=ended(0, start=-7300, end=-7210))
-    assert decide(failed, BUG).verdict is COUNTED
+    assert classify(from_kubernetes(failed, BUG)).verdict is COUNTED
 
 
 def test_a_container_that_never_started_did_not_run_since_1970():
@@ -335,13 +336,13 @@ def wrapped(tmp_path):
 
 
 def test_termination_messages_let_one_place_decide(wrapped):
-    peer, bug = wrapped(f"raise SystemExit({PEER_LOST!r})"), wrapped("{}['warmup']")
+    peer, bug = wrapped(f"raise SystemExit({PEER_LOST!r})"), wrapped("warmup")
     assert [end["terminated"]["exitCode"] for end in (peer, bug)] == [210, 93]
     evidence = from_kubernetes([pod(peer), pod(bug, rank=1)])
     assert all(item.exit_code is None for item in evidence if isinstance(item, Failure))
     found = [(item.rank, item.started, item.ended) for item in evidence if type(item) is Findings]
     assert found == [(0, NOON - 100, NOON), (1, NOON - 100, NOON)]
-    decision = classify(evidence)
+    decision = fail_fast(evidence)
     assert (decision.verdict, decision.followers, decision.warnings) == (STOP, 1, ())
     place = decision.evidence
     assert (place.rank, place.host, place.source) == (1, "node-1", "train-1/main")
@@ -359,7 +360,7 @@ def test_a_hosts_fault_in_a_termination_message_excludes_the_node(wrapped, optio
 
 
 def test_the_kubelets_word_outranks_the_findings(wrapped):
-    end = wrapped("{}['warmup']")
+    end = wrapped("warmup")
     end["terminated"]["reason"] = "OOMKilled"
     assert decide(pod(end)).category == "memory"
 
@@ -380,10 +381,10 @@ def test_the_command_line_reads_a_pod(case, status):
 
 
 def test_the_command_line_reads_a_list_from_kubectl(wrapped):
-    pods = {"kind": "List", "items": [pod(ended(143)), pod(wrapped("{}['warmup']"), rank=1)]}
+    pods = {"kind": "List", "items": [pod(ended(143)), pod(wrapped("warmup"), rank=1)]}
     result = failclass("classify", "--from", "kubernetes", "--status", "-", input=json.dumps(pods))
     assert result.returncode == 93
-    assert "KeyError: 'warmup'" in result.stdout
+    assert "name 'warmup' is not defined" in result.stdout
 
 
 def test_the_command_line_refuses_a_job():

@@ -6,8 +6,8 @@ import subprocess
 import sys
 
 import pytest
+from samples import fail_fast
 
-from failclass import classify
 from failclass.adapters import from_process
 
 
@@ -16,7 +16,7 @@ def python(code):
 
 
 def outcome(left):
-    decision = classify(left)
+    decision = fail_fast(left)
     return decision.verdict, decision.category
 
 
@@ -40,7 +40,7 @@ def test_a_result_and_its_exception_agree(code, expected, text):
 
 def test_evidence_points_into_the_stream():
     result = subprocess.run(python("{}['warmup']"), capture_output=True, text=True)
-    evidence = classify(from_process(result)).evidence
+    evidence = fail_fast(from_process(result)).evidence
     assert evidence.source == "stderr"
     assert result.stderr.splitlines()[evidence.line - 1] == "KeyError: 'warmup'"
 
@@ -53,7 +53,7 @@ def test_a_timeout_counts():
     with pytest.raises(subprocess.TimeoutExpired) as caught:
         subprocess.run(python("import time; time.sleep(600)"), capture_output=True, timeout=0.1)
     assert outcome(from_process(caught.value)) == outcome(caught.value)
-    assert classify(from_process(caught.value)).verdict == "count_and_retry"
+    assert fail_fast(from_process(caught.value)).verdict == "count_and_retry"
     assert from_process(caught.value)[0].stopped_for == "hang"
 
 
@@ -76,12 +76,12 @@ def test_multiprocessing():
         from_process(process)
     process.start()
     process.join()
-    assert classify(from_process(process)).rule == "unknown.sigkill"
+    assert fail_fast(from_process(process)).rule == "unknown.sigkill"
 
 
 def test_torch_multiprocessing_names_the_process():
     kind = type("ProcessExitedException", (Exception,), {"error_index": 2, "exit_code": -11})
-    decision = classify(from_process(kind("process 2 terminated with signal SIGSEGV")))
+    decision = fail_fast(from_process(kind("process 2 terminated with signal SIGSEGV")))
     assert (decision.category, decision.evidence.rank) == ("crash", 2)
 
 

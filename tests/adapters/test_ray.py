@@ -5,8 +5,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from samples import fail_fast
 
-from failclass import Failure, classify
+from failclass import Failure
 from failclass.adapters import from_ray
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/ray"
@@ -59,7 +60,7 @@ def raised_in_a_task(cause):
 )
 def test_real_errors(name, verdict, category, rank, host):
     error = recorded(name)
-    decision, plain = classify(from_ray(error)), classify(error)
+    decision, plain = fail_fast(from_ray(error)), fail_fast(error)
     assert (decision.verdict, decision.category) == (verdict, category)
     assert (plain.verdict, plain.category) == (verdict, category)
     assert (decision.evidence.rank, decision.evidence.host) == (rank, host)
@@ -75,7 +76,7 @@ def test_the_flag_is_found_however_deep_and_outranks_a_bug():
     group.worker_failures[7] = raised_in_a_task(flagged)
     error = raised_in_a_task(group)
     assert [failure.rank for failure in from_ray(error) if failure.preempted] == [7]
-    assert classify(from_ray(error)).rule == classify(error).rule == "preemption.flag"
+    assert fail_fast(from_ray(error)).rule == fail_fast(error).rule == "preemption.flag"
 
 
 def test_a_preemption_error_names_its_ranks():
@@ -93,7 +94,7 @@ def test_the_task_that_only_noticed_is_not_the_host(name, host):
 
 def test_a_bad_device_excludes_its_node():
     error = raised_in_a_task(RuntimeError("CUDA error: uncorrectable ECC error encountered"))
-    assert classify(from_ray(error)).exclude_hosts == ("10.0.0.9",)
+    assert fail_fast(from_ray(error)).exclude_hosts == ("10.0.0.9",)
 
 
 def test_the_failures_can_be_sent_elsewhere():
@@ -126,7 +127,7 @@ ValueError: no such model
 def test_train_keeps_a_ranks_chain_only_in_its_text():
     error = recorded("train-bug")
     error.args, error.worker_failures = (OUTAGE,), {1: ValueError("no such model")}
-    for decision in (classify(from_ray(error)), classify(error)):
+    for decision in (fail_fast(from_ray(error)), fail_fast(error)):
         assert (decision.verdict, decision.category) == ("count_and_retry", "network")
 
 
@@ -136,5 +137,5 @@ def test_a_task_keeps_its_chain_only_in_its_text():
     text = OUTAGE.split("\n", 5)[5].replace("Traceback (most recent call last):", header)
     error = recorded("task-bug")
     error.args, error.cause = (f"{header}\n{text}",), ValueError("no such model")
-    for decision in (classify(from_ray(error)), classify(error)):
+    for decision in (fail_fast(from_ray(error)), fail_fast(error)):
         assert (decision.verdict, decision.category) == ("count_and_retry", "network")

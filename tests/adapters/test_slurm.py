@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import fail_fast
 
-from failclass import Failure, classify
+from failclass import Failure
 from failclass.adapters import from_slurm
 
 RECORDS = Path(__file__).parents[1] / "fixtures" / "slurm"
@@ -52,7 +53,7 @@ def first_run(job):
 
 def outcome(text, log=None):
     logs = [Failure(log=(RECORDS / f"{log}.log").read_bytes())] if log else []
-    decision = classify(from_slurm(text) + logs)
+    decision = fail_fast(from_slurm(text) + logs)
     return f"{decision.verdict} {decision.category}"
 
 
@@ -108,7 +109,7 @@ def test_an_earlier_preemption_does_not_excuse_a_step_of_the_present_run(state):
 
 @pytest.mark.parametrize("last", ["6|FAI", "6|NEW_STATE|1:0|a"])
 def test_an_earlier_preemption_does_not_stand_in_for_an_unreadable_run(last):
-    decision = classify(from_slurm(table("6|PREEMPTED|0:0|a", last)))
+    decision = fail_fast(from_slurm(table("6|PREEMPTED|0:0|a", last)))
     assert decision.rule is None
     assert last in decision.warnings[0]
 
@@ -185,7 +186,7 @@ def test_a_step_can_give_the_reason(state, category):
     ],
 )
 def test_only_the_failed_node_is_excluded(text, hosts):
-    assert classify(from_slurm(text)).exclude_hosts == hosts
+    assert fail_fast(from_slurm(text)).exclude_hosts == hosts
 
 
 def test_times_are_local():
@@ -290,7 +291,7 @@ def test_one_row_needs_no_job_id():
     ],
 )
 def test_unreadable_text_gives_only_a_warning(text, advice):
-    decision = classify(from_slurm(text))
+    decision = fail_fast(from_slurm(text))
     assert decision.rule is None
     assert advice in decision.warnings[0]
 
@@ -351,18 +352,18 @@ CANCEL_LINE = Failure(log="slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-
 def test_a_state_that_is_not_cancelled_overrules_the_logs_cancel(rows, failed, reason):
     left = from_slurm(table(*rows), failed=failed)
     assert [failure.reason for failure in left] == [reason]
-    assert classify([*left, CANCEL_LINE]).verdict == "count_and_retry"
+    assert fail_fast([*left, CANCEL_LINE]).verdict == "count_and_retry"
 
 
 @pytest.mark.parametrize("state", ["COMPLETING", "STAGE_OUT", "CANCELLED by 1000"])
 def test_a_state_that_may_hide_a_cancel_overrules_nothing(state):
     left = from_slurm(table(f"7|{state}|0:15|a"), failed=True)
-    assert classify([*left, CANCEL_LINE]).verdict == "abort"
+    assert fail_fast([*left, CANCEL_LINE]).verdict == "abort"
 
 
 @pytest.mark.parametrize("state", ["EXPEDITING", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD"])
 def test_a_run_that_waits_is_passed_over(state):
-    decision = classify(from_slurm(table("6|PREEMPTED|0:0|a", f"6|{state}|0:0|")))
+    decision = fail_fast(from_slurm(table("6|PREEMPTED|0:0|a", f"6|{state}|0:0|")))
     assert (decision.verdict, decision.warnings) == ("retry", ())
     (failure,) = from_slurm(scontrol("preempt-requeue").replace("=PENDING", f"={state}"))
     assert "sacct -D" in failure.warnings[0]
@@ -387,7 +388,7 @@ def test_a_line_break_in_a_name_loses_nothing(name, place):
         return from_slurm("\n".join(map("|".join, rows)))
 
     assert record(name)[0] == record("plain")[0]
-    assert classify(record(name)).verdict == "retry"
+    assert fail_fast(record(name)).verdict == "retry"
 
 
 def test_a_damaged_row_does_not_swallow_the_next():

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import fail_fast
 
 from failclass import Policy, Rule, classify
 from failclass.adapters import from_dlrover, from_torch
@@ -54,7 +55,7 @@ def worker(code, record=None, later=0, local_rank=0):
 
 
 def outcome(left, policy=None):
-    decision = classify(left, policy)
+    decision = fail_fast(left, policy)
     return decision.verdict, decision.category
 
 
@@ -63,13 +64,13 @@ def outcome(left, policy=None):
 )
 def test_the_rank_with_the_bug_is_blamed(wrap):
     left = from_torch(wrap({4: worker(1, PEER), 5: worker(-15, BUG, local_rank=1)}))
-    decision = classify(left)
+    decision = fail_fast(left)
     assert (outcome(left), decision.evidence.rank, decision.followers) == (ABORT, 5, 1)
     assert [failure.ended for failure in left] == [NOW, NOW]
 
 
 def test_the_host_comes_from_the_summary():
-    assert classify(from_torch(ChildFailedError({0: worker(1, BUG)}))).evidence.host == "gpu-7"
+    assert fail_fast(from_torch(ChildFailedError({0: worker(1, BUG)}))).evidence.host == "gpu-7"
 
 
 def test_one_worker_keeps_its_exit_code_and_local_rank():
@@ -78,7 +79,7 @@ def test_one_worker_keeps_its_exit_code_and_local_rank():
 
 
 def test_a_worker_without_an_error_file_counts_with_a_warning():
-    decision = classify(from_torch({0: worker(1)}))
+    decision = fail_fast(from_torch({0: worker(1)}))
     assert decision.verdict == "count_and_retry"
     assert "@record" in decision.warnings[0]
 
@@ -119,7 +120,7 @@ def test_the_agents_other_exceptions_are_read_as_they_are():
 
 def test_a_result_without_failures():
     assert from_torch(SimpleNamespace(state="SUCCEEDED", failures={})) == []
-    stuck = classify(from_torch(SimpleNamespace(state="UNHEALTHY", failures={})))
+    stuck = fail_fast(from_torch(SimpleNamespace(state="UNHEALTHY", failures={})))
     assert "UNHEALTHY" in stuck.warnings[0]
 
 
@@ -182,7 +183,7 @@ def test_any_level_of_a_tree_gives_the_last_attempt(tmp_path, part):
     attempt(tmp_path / "job_a/attempt_9", {"0/stdout.log": "Received spot interruption notice"})
     attempt(tmp_path / "job_a/attempt_10", {"0/error.json": PEER, "1/error.json": BUG})
     left = from_torch(tmp_path / part)
-    assert (outcome(left), classify(left).evidence.rank) == (ABORT, 1)
+    assert (outcome(left), fail_fast(left).evidence.rank) == (ABORT, 1)
 
 
 def test_a_log_beside_the_runs_does_not_hide_them(tmp_path, monkeypatch):
@@ -190,7 +191,7 @@ def test_a_log_beside_the_runs_does_not_hide_them(tmp_path, monkeypatch):
     (tmp_path / "stderr.log").write_text("the agent's own log")
     assert outcome(from_torch(tmp_path)) == ABORT
     monkeypatch.chdir(last)
-    assert classify(from_torch(".")).evidence.rank == 1
+    assert fail_fast(from_torch(".")).evidence.rank == 1
 
 
 @pytest.mark.parametrize("text", [json.dumps(BUG), "step 1\nKilled\n"], ids=["json", "log"])
@@ -204,34 +205,34 @@ def test_agents_are_joined_with_global_ranks_and_an_earlier_run_is_left_out(tmp_
     attempt(tmp_path / "none_b/attempt_0", {"0/error.json": PEER, "0/stderr.log": stderr(PEER, 0)})
     attempt(tmp_path / "none_c/attempt_0", {"0/stderr.log": stderr(PEER, 2), "1/error.json": BUG})
     left = from_torch(tmp_path)
-    assert (outcome(left), classify(left).evidence.rank) == (ABORT, 3)
+    assert (outcome(left), fail_fast(left).evidence.rank) == (ABORT, 3)
     assert outcome(from_torch(tmp_path / "none_b")) == NETWORK
 
 
 def test_among_several_agents_a_local_rank_is_not_passed_off_as_global(tmp_path):
     attempt(tmp_path / "job_a/attempt_0", {"1/error.json": PEER})
     attempt(tmp_path / "job_b/attempt_0", {"1/error.json": BUG})
-    evidence = classify(from_torch(tmp_path)).evidence
+    evidence = fail_fast(from_torch(tmp_path)).evidence
     assert evidence.rank is None
     assert evidence.source.endswith("job_b/attempt_0/1/error.json")
 
 
 def test_a_tree_shows_how_long_the_attempt_ran(tmp_path):
     attempt(tmp_path / "attempt_0", {"0/error.json": BUG}, at=NOW - 7200)
-    assert outcome(from_torch(tmp_path)) == ("count_and_retry", "code")
+    assert classify(from_torch(tmp_path)).history.counters.worked
 
 
 @pytest.mark.parametrize("content", ["", json.dumps(BUG)[:99], "[]", "{}", "[" * 100_000], ids=len)
 def test_a_damaged_error_file_costs_only_its_evidence(tmp_path, content):
     attempt(tmp_path / "attempt_0", {"0/error.json": content, "1/stderr.log": stderr(BUG, 1)})
-    decision = classify(from_torch(tmp_path))
+    decision = fail_fast(from_torch(tmp_path))
     assert decision.verdict == "abort"
     assert "unreadable error file" in decision.warnings[0]
 
 
 @pytest.mark.parametrize("name", ["", "absent.json"])
 def test_nothing_to_read_is_a_warning(tmp_path, name):
-    decision = classify(from_torch(tmp_path / name))
+    decision = fail_fast(from_torch(tmp_path / name))
     assert (decision.verdict, len(decision.warnings)) == ("count_and_retry", 1)
 
 
@@ -240,7 +241,7 @@ def test_a_big_log_is_read_from_its_start_and_leaves_only_findings(tmp_path):
     attempt(tmp_path / "attempt_0", {"0/stderr.log": log + ("." * 999 + "\n") * 1000})
     (findings,) = from_torch(tmp_path)
     assert len(json.dumps(findings.to_dict())) < 4096
-    assert classify(findings).category == "hardware"
+    assert fail_fast(findings).category == "hardware"
 
 
 def command(*arguments, **options):
@@ -251,9 +252,9 @@ def command(*arguments, **options):
 def test_the_command_reads_a_tree_a_file_and_standard_input(tmp_path):
     attempt(tmp_path / "job_a/attempt_0", {"0/error.json": PEER, "1/error.json": BUG})
     run = command(tmp_path)
-    assert (run.returncode, "rank 1" in run.stdout) == (93, True)
+    assert (run.returncode, "rank 1" in run.stdout) == (210, True)
     assert command(FIXTURES / "peer.json").returncode == 210
-    assert command("-", input=json.dumps(BUG)).returncode == 93
+    assert "(code)" in command("-", input=json.dumps(BUG)).stdout
     assert command(tmp_path / "absent").returncode == 2
 
 
@@ -288,9 +289,9 @@ def dlrover_report(failures):
 )
 def test_dlrover_says_what_torch_says(wrap):
     left = from_dlrover(wrap({4: worker(1, PEER), 5: worker(1, BUG), 6: worker(-9, later=30)}))
-    assert (outcome(left), classify(left).evidence.rank) == (ABORT, 5)
+    assert (outcome(left), fail_fast(left).evidence.rank) == (ABORT, 5)
     assert [(f.exit_code, f.ended) for f in left] == [(1, NOW), (1, NOW), (None, NOW + 30)]
-    assert classify(from_dlrover(wrap({0: worker(-9)}))).rule == "unknown.sigkill"
+    assert fail_fast(from_dlrover(wrap({0: worker(-9)}))).rule == "unknown.sigkill"
 
 
 def test_dlrovers_text_is_never_run(tmp_path):
@@ -301,5 +302,5 @@ def test_dlrovers_text_is_never_run(tmp_path):
 
 def test_dlrovers_other_reports():
     assert outcome(from_dlrover("RuntimeError: Connection reset by peer")) == NETWORK
-    cut_short = classify(from_dlrover(str({0: worker(1, BUG)})[:-9]))
+    cut_short = fail_fast(from_dlrover(str({0: worker(1, BUG)})[:-9]))
     assert (cut_short.verdict, len(cut_short.warnings)) == ("count_and_retry", 1)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from samples import BUG, ECC, MISSING, OOM, PREEMPTED, RESET, traceback
+from samples import ECC, MISSING, OOM, PREEMPTED, RESET, TYPO, traceback
 
 
 def test_each_file_is_a_job_and_each_subfolder_is_one_jobs_workers(operator):
@@ -15,7 +15,7 @@ def test_each_file_is_a_job_and_each_subfolder_is_one_jobs_workers(operator):
             "logs/2.log": PREEMPTED,
             "logs/3.log.gz": gzip.compress(traceback(OOM).encode()),
             "logs/4/node-a/rank-0.log": traceback(RESET),
-            "logs/4/node-b/rank-1.log": traceback(BUG),
+            "logs/4/node-b/rank-1.log": traceback(TYPO),
         }
     )
     report = operator.report("logs")
@@ -25,19 +25,19 @@ def test_each_file_is_a_job_and_each_subfolder_is_one_jobs_workers(operator):
 
 
 def test_logs_alone_show_no_savings(operator):
-    operator.write({"logs/1.log": traceback(BUG)})
+    operator.write({"logs/1.log": traceback(TYPO)})
     assert operator.report("logs")["outcomes"] is None
     assert "saved" not in operator.screen("logs")
 
 
 def test_logs_named_by_the_shell_are_a_job_each_and_count_once(operator):
-    operator.write({"logs/a.log": traceback(BUG), "logs/b.log": PREEMPTED})
+    operator.write({"logs/a.log": traceback(TYPO), "logs/b.log": PREEMPTED})
     assert operator.report("logs/a.log", "logs/b.log", "logs/", "./logs")["jobs"] == 2
 
 
 def test_the_commonest_cause_comes_first_and_long_lists_are_cut(operator):
     operator.write({f"logs/oom-{n}": traceback(OOM) for n in range(3)})
-    operator.write({"logs/bug": traceback(BUG), "logs/ecc": traceback(ECC)})
+    operator.write({"logs/bug": traceback(TYPO), "logs/ecc": traceback(ECC)})
     first = operator.report("logs")["causes"][0]
     assert (first["category"], first["jobs"], first["sample"]) == ("memory", 3, OOM)
     screen = operator.screen("logs", "--top=1")
@@ -64,7 +64,7 @@ def test_hidden_files_are_no_jobs_and_an_empty_log_shows_no_cause(operator):
 
 
 def test_links_never_loop_and_never_count_a_job_twice(operator):
-    operator.write({"logs/a/0.log": traceback(RESET), "logs/b.log": traceback(BUG)})
+    operator.write({"logs/a/0.log": traceback(RESET), "logs/b.log": traceback(TYPO)})
     links = {"0-latest": "a", "here": ".", "up": "..", "a/all": "..", "a/again": "."}
     for name, target in links.items():
         Path("logs", name).symlink_to(target)
@@ -74,7 +74,7 @@ def test_links_never_loop_and_never_count_a_job_twice(operator):
 
 
 def test_what_cannot_be_read_is_reported_and_the_rest_goes_on(operator):
-    operator.write({"logs/good/0.log": traceback(BUG), "logs/good/model.pt": traceback(ECC)})
+    operator.write({"logs/good/0.log": traceback(TYPO), "logs/good/model.pt": traceback(ECC)})
     operator.write({"logs/old.tar.gz": "x", "logs/jobs.jsonl": '{"job": 1, "log": "a"}'})
     Path("logs/gone").symlink_to("nowhere")
     Path("logs/circle").symlink_to("circle")
@@ -94,7 +94,7 @@ def test_a_json_log_that_names_its_job_is_still_a_log(operator):
 
 
 def test_a_log_that_is_cut_short_gives_a_warning(operator):
-    operator.write({"logs/a.gz": gzip.compress(traceback(BUG).encode())[:-20]})
+    operator.write({"logs/a.gz": gzip.compress(traceback(TYPO).encode())[:-20]})
     (warning,) = operator.report("logs")["warnings"]
     assert "gzip" in warning["text"] and warning["job"] == "logs/a.gz"
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from samples import BUG, RESET, traceback
+from samples import RESET, TYPO, traceback
 
 LINES = [
     {"job": "a", "attempt": 2, "log": "logs/reset", "exit_code": 1, "runtime": 60, "gpus": 8},
@@ -37,7 +37,7 @@ VARIANTS = {
 
 @pytest.fixture
 def expected(operator):
-    operator.write({"dec/logs/bug": traceback(BUG), "dec/logs/reset": traceback(RESET)})
+    operator.write({"dec/logs/bug": traceback(TYPO), "dec/logs/reset": traceback(RESET)})
     operator.write({"dec/clean.jsonl": CLEAN})
     report = operator.report("dec/clean.jsonl")
     outcomes = report["outcomes"]
@@ -72,7 +72,7 @@ def test_a_manifest_from_a_pipe_has_paths_from_the_current_folder(expected, path
         ({"job": "b", "attempt": 1.5}, "attempt: "),
         ({"job": "b", "exit_code": True}, "exit_code: "),
         ({"job": "b", "succeeded": "maybe"}, "succeeded: expected true or false"),
-        ({"job": "b", "log": traceback(BUG)}, "log: path: expected the path of a file"),
+        ({"job": "b", "log": traceback(TYPO)}, "log: path: expected the path of a file"),
         ({"job": "b", "log": "a\0"}, "log: "),
         ({"job": "b", "log": {"rank": 1}}, "path: missing"),
         ({"job": "b", "findings": {"digest": 1}}, "findings: "),

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from samples import BUG, ECC, MISSING, OOM, PREEMPTED, RESET, traceback
+from samples import ECC, MISSING, OOM, PREEMPTED, RESET, TYPO, traceback
 
 from failclass import Failure
 from failclass.files import scan_file
@@ -16,7 +16,7 @@ HALF_AN_HOUR_ON_8 = {"runtime": 1800, "gpus": 8}
 
 @pytest.fixture(autouse=True)
 def logs(operator):
-    errors = {"bug": BUG, "ecc": ECC, "missing": MISSING, "oom": OOM, "reset": RESET}
+    errors = {"bug": TYPO, "ecc": ECC, "missing": MISSING, "oom": OOM, "reset": RESET}
     operator.write({name: traceback(error) for name, error in errors.items()})
     operator.write({"preempted": PREEMPTED})
 
@@ -57,9 +57,9 @@ def test_a_success_after_a_fix_is_marked_and_listed_last(operator):
 
 
 def test_history_carries_from_attempt_to_attempt(operator):
-    report = operator.replay([failed("reset")] * 5 + [succeeded()])
+    report = operator.replay([failed("reset")] * 7 + [succeeded()])
     (wrong,) = report["outcomes"]["aborted_but_succeeded"]
-    assert (wrong["attempt"], wrong["basis"]) == (4, "budget")
+    assert (wrong["attempt"], wrong["basis"]) == (6, "budget")
     assert ", budget" in operator.screen("jobs.jsonl")
     advancing = [failed("reset", progress=step) for step in range(1, 6)]
     assert operator.replay(advancing)["verdicts"]["abort"] == 0
@@ -148,7 +148,7 @@ def test_records_and_findings_stand_in_for_logs(operator):
         [
             {"job": 1, "record": "sacct", "from": "slurm"},
             {"job": 2, "record": "pod", "from": "kubernetes"},
-            {"job": 3, "record": Failure(log=traceback(BUG)).to_dict()},
+            {"job": 3, "record": Failure(log=traceback(TYPO)).to_dict()},
             {"job": 4, "findings": [scan_file("ecc").to_dict()]},
             {"job": 5, "findings": "found.json"},
             {"job": 6, "preempted": True},
@@ -165,7 +165,7 @@ def test_findings_and_outcomes_from_two_manifests_are_joined(operator):
     operator.write({"found.jsonl": "\n".join(map(json.dumps, found))})
     report = operator.replay([succeeded("7", attempt=2)], "found.jsonl")
     assert report["failed_attempts"] == 1
-    assert [row["cause"] for row in report["outcomes"]["aborted_but_succeeded"]] == [BUG]
+    assert [row["cause"] for row in report["outcomes"]["aborted_but_succeeded"]] == [TYPO]
 
 
 def test_against_shows_what_a_stricter_policy_would_cost(operator):
@@ -185,3 +185,24 @@ def test_other_rules_read_the_logs_again_but_cannot_judge_old_findings(operator)
     assert [row["against"]["rule"] for row in against["differences"]] == ["ours"]
     assert against["not_compared"] == 1
     assert operator.replay(lines, "--policy=new.toml")["warnings"][0]["job"] == "b"
+
+
+def at(second):
+    return {"started": f"2026-03-01T10:{second // 60:02}:{second % 60:02}Z", "runtime": 2}
+
+
+def test_attempts_that_a_delay_would_have_waited_out_are_not_charged(operator):
+    burst = [failed("reset", **at(second)) for second in range(0, 24, 3)]
+    outcomes = operator.replay([*burst, succeeded(**at(600))])["outcomes"]
+    assert (outcomes["aborted_but_succeeded"], outcomes["at_risk"]) == ([], [])
+    assert outcomes["attempts_waited_out"] == 5
+    untimed = [line | {"started": None} for line in burst]
+    assert operator.replay([*untimed, succeeded()])["outcomes"]["aborted_but_succeeded"]
+
+
+@pytest.mark.parametrize(("success", "jobs"), [(100, []), (900, ["a"])])
+def test_a_success_that_came_after_the_patience_had_run_out_is_shown(operator, success, jobs):
+    operator.write({"key": traceback("KeyError: 'label'")})
+    report = operator.replay([failed("key", **at(0)), succeeded(**at(success))])
+    assert [row["job"] for row in report["outcomes"]["at_risk"]] == jobs
+    assert ("minutes before it" in operator.screen("jobs.jsonl")) == bool(jobs)

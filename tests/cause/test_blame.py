@@ -1,9 +1,21 @@
 """One root cause from many sources, and the conditions of a rule."""
 
 import pytest
-from samples import BUG, ECC, HANG, MISSING, OOM, PREEMPTED, RESET, decide, outcome, traceback
+from samples import (
+    BUG,
+    ECC,
+    HANG,
+    MISSING,
+    OOM,
+    PREEMPTED,
+    RESET,
+    decide,
+    fail_fast,
+    outcome,
+    traceback,
+)
 
-from failclass import Failure, Policy, Rule, Scanner, classify
+from failclass import Failure, Policy, Rule, Scanner
 
 
 def worker(error=None, **facts):
@@ -28,12 +40,12 @@ def worker(error=None, **facts):
     ],
 )
 def test_tiers_times_and_disagreement(workers, expected):
-    assert outcome(classify(workers)) == outcome(classify(workers[::-1])) == expected
+    assert outcome(fail_fast(workers)) == outcome(fail_fast(workers[::-1])) == expected
 
 
 def test_the_explanation_names_the_culprit_its_followers_and_the_losers():
     workers = [worker(RESET, rank=rank) for rank in range(4)]
-    decision = classify([*workers, worker(BUG, rank=4, host="gpu-2", source="4.log")])
+    decision = fail_fast([*workers, worker(BUG, rank=4, host="gpu-2", source="4.log")])
     for part in (BUG, "rank 4, host gpu-2, 4.log, line 7", "4 other ranks only followed"):
         assert part in str(decision)
     assert "network.peer-lost lost: it is a symptom" in decision.explain()
@@ -43,35 +55,37 @@ def test_users_rules_rank_in_order_between_stated_and_causes():
     first = Rule(id="first", category="data", pattern="shard \\d+ is bad")
     second = Rule(id="second", category="config", exception="TypeError")
     policy, bad = Policy(rules=[first, second]), Failure(log="shard 3 is bad")
-    assert classify([worker(BUG), worker(ECC), bad], policy).rule == "first"
-    assert classify([worker(BUG), worker(ECC)], policy).rule == "second"
-    assert classify([bad, Failure(log=PREEMPTED)], policy).category == "preemption"
+    assert fail_fast([worker(BUG), worker(ECC), bad], policy).rule == "first"
+    assert fail_fast([worker(BUG), worker(ECC)], policy).rule == "second"
+    assert fail_fast([bad, Failure(log=PREEMPTED)], policy).category == "preemption"
     pushy = Policy(rules=[Rule(id="pushy", category="data", pattern="is bad", first=True)])
-    assert classify([bad, Failure(log=PREEMPTED)], pushy).rule == "pushy"
+    assert fail_fast([bad, Failure(log=PREEMPTED)], pushy).rule == "pushy"
 
 
 def test_a_user_can_demote_or_hide_a_line():
     demoted = Policy(rules=[Rule(id="a", category="network", role="symptom", pattern="apex")])
     hidden = Policy(rules=[Rule(id="a", role="harmless", pattern="apex")])
-    assert classify([worker(MISSING), worker(OOM)], demoted).reason == classify(worker(OOM)).reason
-    assert classify(worker(MISSING), hidden).rule is None
+    assert (
+        fail_fast([worker(MISSING), worker(OOM)], demoted).reason == fail_fast(worker(OOM)).reason
+    )
+    assert fail_fast(worker(MISSING), hidden).rule is None
 
 
 def test_the_catalog_can_be_switched_off_or_changed():
-    assert classify(worker(OOM), Policy(catalog=False)).rule is None
+    assert fail_fast(worker(OOM), Policy(catalog=False)).rule is None
     assert (
-        classify(worker("KeyError: 1"), Policy(disable=["code.exception"])).rule
+        fail_fast(worker("KeyError: 1"), Policy(disable=["code.exception"])).rule
         == "unknown.exception"
     )
-    assert classify(worker(OOM), Policy(verdicts={"memory": "abort"})).verdict == "abort"
-    assert classify(worker(BUG), Policy(verdicts={"code": "count-and-retry"})).verdict != "abort"
+    assert fail_fast(worker(OOM), Policy(verdicts={"memory": "abort"})).verdict == "abort"
+    assert fail_fast(worker(BUG), Policy(verdicts={"code": "count-and-retry"})).verdict != "abort"
 
 
 def test_an_old_id_still_names_a_renamed_rule():
     old = Policy(rules=[Rule(id="old", category="data", pattern="bad shard")])
     rule = Rule(id="new", aliases=["old"], category="data", pattern="bad shard")
     findings = Scanner(old).finish(Failure(log="bad shard"))
-    assert classify(findings, Policy(rules=[rule])).rule == "new"
+    assert fail_fast(findings, Policy(rules=[rule])).rule == "new"
 
 
 @pytest.mark.parametrize(
@@ -116,7 +130,7 @@ def test_conditions(condition, hit, miss):
 
 def test_findings_made_with_other_rules_prove_nothing():
     policy = Policy(rules=[Rule(id="mine", category="data", pattern="NoneType")])
-    decision = classify(Scanner().finish(worker(BUG)), policy)
+    decision = fail_fast(Scanner().finish(worker(BUG)), policy)
     assert decision.verdict == "count_and_retry"
     assert "other rules" in decision.warnings[0]
 
@@ -126,12 +140,12 @@ def test_a_fingerprint_ignores_where_and_how_much():
         error = (
             f"RuntimeError: CUDA out of memory on {host}. Tried to allocate {size} at 0x{rank}f."
         )
-        return classify(worker(error, rank=rank, host=host)).fingerprint
+        return fail_fast(worker(error, rank=rank, host=host)).fingerprint
 
     assert fingerprint("2.00 GiB", "ash", 1) == fingerprint("512.00 MiB", "elm", 17)
     assert (
-        classify(worker("KeyError: 'layers.0.weight'")).fingerprint
-        != classify(worker("KeyError: 'optim.lr'")).fingerprint
+        fail_fast(worker("KeyError: 'layers.0.weight'")).fingerprint
+        != fail_fast(worker("KeyError: 'optim.lr'")).fingerprint
     )
 
 

@@ -1,9 +1,9 @@
 """Each clause of `explains`, on several sources: what it drops, and what it leaves."""
 
 import pytest
-from samples import ECC, HANG, MISSING, OOM, RESET, decide, outcome, prefixed, traceback
+from samples import ECC, HANG, MISSING, OOM, RESET, decide, fail_fast, outcome, prefixed, traceback
 
-from failclass import Failure, Policy, Rule, classify
+from failclass import Failure, Policy, Rule
 
 BUSY = "RuntimeError: CUDA-capable device(s) is/are busy or unavailable"
 DISK = "OSError: [Errno 28] No space left on device"
@@ -16,8 +16,8 @@ def log(*errors, **facts):
 
 
 def both_ways(*failures, policy=None):
-    decision = classify(failures, policy)
-    assert decision == classify(failures[::-1], policy)
+    decision = fail_fast(failures, policy)
+    assert decision == fail_fast(failures[::-1], policy)
     return decision
 
 
@@ -133,13 +133,13 @@ def test_the_policy_can_change_the_verdict_for_no_evidence():
 )
 def test_the_most_telling_exception_speaks_for_its_chain(inner, outer, expected):
     cause = "\nThe above exception was the direct cause of the following exception:\n\n"
-    assert outcome(classify(Failure(log=traceback(inner) + cause + traceback(outer)))) == expected
+    assert outcome(fail_fast(Failure(log=traceback(inner) + cause + traceback(outer)))) == expected
 
 
 def test_an_unknown_exception_explains_only_a_lost_connection_or_a_hang():
     unknown = Failure(log=traceback("widget.Jam: stuck"), rank=0)
     stopped = Failure(exit_code=-9, rank=1, stopped_for="hang")
-    assert classify([unknown, stopped]).category == "hang"
+    assert fail_fast([unknown, stopped]).category == "hang"
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,14 @@ from samples import (
     OOM,
     PREEMPTED,
     decide,
+    fail_fast,
     outcome,
     prefixed,
     steps,
     traceback,
 )
 
-from failclass import Failure, Policy, Rule, classify
+from failclass import Failure, Policy, Rule
 
 COUNT = "count_and_retry"
 CAUSE = "\nThe above exception was the direct cause of the following exception:\n\n"
@@ -170,7 +171,7 @@ def test_a_sample_in_an_errors_message_names_no_type():
 
 def test_a_process_dies_once_so_the_last_bug_is_the_cause():
     decision = decide(steps(200) + traceback(MISSING) + traceback("KeyError: 'label'"))
-    assert (decision.evidence.text, decision.basis) == ("KeyError: 'label'", "second_chance")
+    assert (decision.evidence.text, decision.basis) == ("KeyError: 'label'", "cause")
 
 
 def test_an_uncaught_bug_aborts_though_a_sandbox_printed_the_like():
@@ -227,7 +228,7 @@ def test_a_free_retry_needs_a_fault_that_the_job_did_not_outlive(log, verdict):
 def test_the_jobs_own_talk_of_preemption_is_free_only_up_to_the_cap():
     history, verdicts = None, []
     for _ in range(11):
-        decision = classify(Failure(log="Job 4120 was preempted"), None, history)
+        decision = fail_fast(Failure(log="Job 4120 was preempted"), None, history)
         history, verdicts = decision.history, [*verdicts, decision.verdict]
     assert (verdicts, decision.basis) == (["retry"] * 10 + [COUNT], "no_free_retries")
 
@@ -250,10 +251,10 @@ def test_a_sentence_is_not_judged_by_its_first_word(reason, verdict):
 def test_slurms_state_overrules_a_cancel_that_only_the_log_shows():
     log = Failure(log="slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T10:00:00 ***")
     verdicts = [
-        classify([log, Failure(reason=r)]).verdict for r in ("FAILED", "NODE_FAIL", "Error")
+        fail_fast([log, Failure(reason=r)]).verdict for r in ("FAILED", "NODE_FAIL", "Error")
     ]
     assert verdicts == [COUNT, "retry", "abort"]
-    assert classify([Failure(reason="CANCELLED"), Failure(reason="FAILED")]).verdict == "abort"
+    assert fail_fast([Failure(reason="CANCELLED"), Failure(reason="FAILED")]).verdict == "abort"
 
 
 @pytest.mark.parametrize("survived", [traceback(OOM, "try_batch") + LOST, f"sample: {OOM}\n"])
@@ -335,7 +336,7 @@ def test_a_job_that_slurm_did_not_cancel_got_only_its_warning_signal(state):
 
 def test_an_error_in_a_rank_that_exited_well_is_not_why_a_silent_one_failed():
     ranks = [Failure(log=traceback(MISSING), exit_code=0, rank=0), Failure(exit_code=1, rank=1)]
-    assert classify(ranks).verdict == COUNT
+    assert fail_fast(ranks).verdict == COUNT
 
 
 @pytest.mark.parametrize(

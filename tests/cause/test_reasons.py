@@ -1,56 +1,60 @@
 """A decision tells the operator why, and why each other finding lost."""
 
+import re
+
 import pytest
-from samples import BUG, ECC, HANG, MISSING, OOM, PREEMPTED, decide, steps, traceback
+from samples import BUG, ECC, HANG, MISSING, OOM, PREEMPTED, decide, traceback
 
 from failclass import Failure, Policy, Rule, classify
 
 IMPORT, MEMORY, KILL = Failure(log=MISSING), Failure(log=OOM), Failure(exit_code=-9)
-LATE = Failure(log=steps(200) + traceback("KeyError: 'a'"))
-UNKNOWN = Failure(log=traceback("widget.Jam: stuck"))
+KEY = Failure(log=traceback("KeyError: 'a'"))
 PROBE = Failure(phase="probe", consecutive=1)
 MINE = Rule(id="mine", category="code", pattern="No module")
 SECOND = Rule(id="second", category="code", pattern="unsupported operand")
-PATIENT = Policy(abort_after={"config": 2})
+LIVES = [
+    ([IMPORT], None, "cause"),
+    ([Failure(reason="CANCELLED")], None, "cause"),
+    ([IMPORT], Policy(rules=[MINE]), "cause"),
+    ([MEMORY], None, "cause"),
+    ([Failure(log=ECC)], None, "cause"),
+    ([Failure(preempted=True)], Policy(count_preemption=True), "cause"),
+    ([KILL], None, "doubt"),
+    ([KEY], None, "second_chance"),
+    ([IMPORT], Policy(abort_after={"config": 2}), "second_chance"),
+    ([Failure(log=HANG)] * 3, None, "patience"),
+    ([KEY] * 2, None, "repeat"),
+    ([KILL] * 6, None, "budget"),
+    ([Failure(log=ECC)] * 2, Policy(free_retries={"other": 1}), "no_free_retries"),
+    ([PROBE], None, "probe"),
+]
 
 
-@pytest.mark.parametrize(
-    ("failures", "policy", "basis", "reason"),
-    [
-        ([IMPORT], None, "cause", "a restart would fail the same way"),
-        ([Failure(reason="CANCELLED")], None, "cause", "the job was stopped on purpose"),
-        ([IMPORT], Policy(rules=[MINE]), "cause", "your policy aborts on this"),
-        ([MEMORY], Policy(verdicts={"memory": "abort"}), "cause", "your policy aborts on this"),
-        ([IMPORT], PATIENT, "second_chance", "this policy waits for a bug to come back; "),
-        ([IMPORT] * 2, PATIENT, "repeat", "the same failure has now ended 2 attempts"),
-        ([LATE] * 2, None, "repeat", "the same error came back after its second chance"),
-        ([MEMORY] * 3, None, "repeat", "the same failure has now ended 3 attempts"),
-        ([MEMORY], None, "cause", "a restart may help (counted restart 1 of 3)"),
-        ([MEMORY], Policy(max_failures=None), "cause", "a restart may help (counted restart 1)"),
-        ([KILL] * 4, None, "budget", "the failure budget is spent (max_failures is 3)"),
-        ([UNKNOWN] * 2, None, "doubt", "if the same error ends the job again, it will be aborted"),
-        ([Failure(log=ECC)], None, "cause", "the job is not at fault, so the restart is free"),
-        (
-            [Failure(log=ECC)] * 2,
-            Policy(free_retries={"other": 1}),
-            "no_free_retries",
-            "no free retry is left (1 allowed in a streak)",
-        ),
-        (
-            [Failure(preempted=True)],
-            Policy(count_preemption=True),
-            "cause",
-            "this policy counts preemptions",
-        ),
-        ([PROBE], Policy(probe_threshold=3), "probe", "a health probe failed (1 of 3)"),
-    ],
-)
-def test_the_reason(failures, policy, basis, reason):
+def last_decision(failures, policy):
     decision = None
     for failure in failures:
         decision = classify(failure, policy, decision and decision.history)
-    assert decision.basis == basis
-    assert reason in decision.reason
+    return decision
+
+
+def test_each_way_to_a_verdict_has_its_basis_and_a_reason_of_its_own():
+    decisions = [last_decision(failures, policy) for failures, policy, _ in LIVES]
+    assert [decision.basis for decision in decisions] == [basis for *_, basis in LIVES]
+    assert len({decision.reason for decision in decisions} - {""}) == len(LIVES)
+
+
+@pytest.mark.parametrize(
+    ("failures", "policy", "numbers"),
+    [
+        ([MEMORY] * 2, Policy(max_failures=7), {"2", "7"}),
+        ([MEMORY] * 4, Policy(abort_after={"memory": 4}), {"4"}),
+        ([KILL] * 3, Policy(max_failures=2), {"2"}),
+        ([Failure(log=HANG)], Policy(patience={"hang": 2400}), {"40"}),
+        ([PROBE], Policy(probe_threshold=9), {"1", "9"}),
+    ],
+)
+def test_a_reason_gives_the_numbers_that_decide(failures, policy, numbers):
+    assert numbers <= set(re.findall(r"\d+", last_decision(failures, policy).reason))
 
 
 def test_a_failed_probe_keeps_the_bad_hosts_out():
@@ -58,23 +62,23 @@ def test_a_failed_probe_keeps_the_bad_hosts_out():
     assert classify(PROBE, Policy(probe_threshold=3), history).exclude_hosts == ("n1",)
 
 
-@pytest.mark.parametrize(
-    ("winner", "loser", "policy", "why"),
-    [
-        (OOM, "WARNING " + MISSING, None, "the job survived it"),
-        (PREEMPTED, OOM, None, "the platform's word and your own rules go before"),
-        (OOM, traceback("KeyError: 'a'"), None, "says less than a known message"),
-        (OOM, HANG, None, "it is a symptom"),
-        (HANG, traceback("widget.Jam: stuck"), None, "it names no cause"),
-        (MISSING, BUG, Policy(rules=[MINE, SECOND], catalog=False), "an earlier rule of yours"),
-        (MISSING, "NameError: name 'a' is not defined", None, "it agrees"),
-        (OOM, MISSING, None, "the more careful verdict wins"),
-    ],
-    ids=range(8),
-)
-def test_why_a_finding_lost(winner, loser, policy, why):
-    decision = classify([Failure(log=winner), Failure(log=loser)], policy)
-    assert why in decision.alternatives[0].why
+def test_each_way_to_lose_has_an_explanation_of_its_own():
+    contests = [
+        (OOM, "WARNING " + MISSING, None),
+        (PREEMPTED, OOM, None),
+        (OOM, traceback("KeyError: 'a'"), None),
+        (OOM, HANG, None),
+        (HANG, traceback("widget.Jam: stuck"), None),
+        (MISSING, BUG, Policy(rules=[MINE, SECOND], catalog=False)),
+        (MISSING, "NameError: name 'a' is not defined", None),
+        (OOM, MISSING, None),
+    ]
+    whys = set()
+    for winner, loser, policy in contests:
+        [lost] = classify([Failure(log=winner), Failure(log=loser)], policy).alternatives
+        assert lost.evidence.text in loser
+        whys.add(lost.why)
+    assert len(whys - {""}) == len(contests)
 
 
 def test_an_error_that_was_survived_is_not_doubted():

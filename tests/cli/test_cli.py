@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from samples import BUG, ECC, RESET, traceback
+from samples import ECC, RESET, TYPO, traceback
 
 from failclass import Decision, Failure, Scanner, _cli
 
@@ -16,7 +16,7 @@ from failclass import Decision, Failure, Scanner, _cli
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for name, error in {"bug": BUG, "reset": RESET, "ecc": ECC}.items():
+    for name, error in {"bug": TYPO, "reset": RESET, "ecc": ECC}.items():
         (tmp_path / name).write_text(traceback(error))
 
     def cli(command):
@@ -30,7 +30,7 @@ def test_several_files_are_one_attempt(cli):
     assert status == 0
     for part in (
         "abort (code)",
-        BUG,
+        TYPO,
         "bug, line 7",
         "model.py:12",
         "2 other ranks",
@@ -42,7 +42,7 @@ def test_several_files_are_one_attempt(cli):
 
 def test_standard_input_as_a_module():
     command = [sys.executable, "-m", "failclass", "classify", "-", "--json"]
-    out = subprocess.check_output(command, input=traceback(BUG).encode())
+    out = subprocess.check_output(command, input=traceback(TYPO).encode())
     assert Decision.from_dict(json.loads(out)).evidence.source == "stdin"
 
 
@@ -56,7 +56,7 @@ def test_standard_input_as_a_module():
         ("--reason NODE_FAIL", 211),
         ("--exit-code -2", 93),
         ("--exit-code SIGINT", 93),
-        ("ecc --host a --spare-hosts 0", 93),
+        ("ecc --host a --spare-hosts 0", 211),
         ("", 210),
     ],
 )
@@ -69,9 +69,9 @@ def test_a_missing_file_gets_one_line(cli):
 
 
 def test_the_history_holds_the_budget(cli):
-    attempts = (1, 1, 2, 3, 4)
+    attempts = (1, 1, 2, 3, 4, 5, 6)
     statuses = [cli(f"classify reset --status --history h --attempt {n}")[0] for n in attempts]
-    assert statuses == [210, 210, 210, 210, 93]
+    assert statuses == [210] * 6 + [93]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,9 @@ def test_a_damaged_history_is_left_as_it_is(cli, tmp_path, damage):
 
 def test_json_records(cli, tmp_path):
     findings = Scanner().finish(Failure(log=ECC))
-    (tmp_path / "r").write_text(json.dumps([{"exit_code": 1, "log": BUG}, findings.to_dict()]))
+    (tmp_path / "r").write_text(
+        json.dumps([{"exit_code": 1, "log": "KeyError: 1"}, findings.to_dict()])
+    )
     assert cli("classify --from json r --status")[0] == 211
     (tmp_path / "r").write_text('{"kind": "Pod"}')
     assert "not a json record" in cli("classify --from json r")[2]

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import catalog_page
 import pytest
+from samples import fail_fast
 
-from failclass import Category, Failure, Policy, classify
+from failclass import Category, Failure, Policy
 from failclass._config.catalog import catalog
 from failclass._config.check import check_rules
 from failclass._matching.literals import UNKNOWN, skeletons
@@ -32,7 +33,7 @@ def messages():
 
 @pytest.mark.parametrize(("message", "verdict"), list(messages()), ids=lambda text: text[:50])
 def test_messages_from_the_field(message, verdict):
-    assert classify(Failure(log=message)).verdict == verdict
+    assert fail_fast(Failure(log=message)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_messages_from_the_field(message, verdict):
     ],
 )
 def test_messages_that_count_have_their_own_category(message, category):
-    assert classify(Failure(log=message)).category == category
+    assert fail_fast(Failure(log=message)).category == category
 
 
 def test_every_example_holds_alone_and_in_the_catalog():

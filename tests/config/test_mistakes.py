@@ -113,7 +113,7 @@ def test_a_preemption_rule_has_no_cap(check):
         check(rule)
     assert "no cap" in check_rules(Policy(rules=[rule])).notes[-1]
     capped = attrs.evolve(rule, capped=True)
-    assert attempts_until_abort(capped) <= 14
+    assert attempts_until_abort(capped) <= 16
     check(capped)
     check(attrs.evolve(rule, exit_code=(), reason="Drained"))
     check(rule, waive="bounded")

@@ -206,13 +206,13 @@ def test_attempts_reach_a_cause_among_peers_that_followed():
     assert first(attempts(policy), has_followers)
 
 
-@pytest.mark.parametrize("reason", ["budget is spent", "same failure", "second chance"])
-def test_lives_reach_the_limits(reason):
+@pytest.mark.parametrize("basis", ["budget", "repeat", "second_chance"])
+def test_lives_reach_the_limits(basis):
     def reaches_it(life):
         history = None
         for attempt in life:
             decision = classify(history=history, **attempt)
-            if reason in decision.reason:
+            if decision.basis == basis:
                 return True
             history = decision.history
         return False
@@ -225,7 +225,7 @@ def test_lives_reach_the_limits(reason):
     [
         (Failure(log="RuntimeError: licence 9 expired", exit_code=1), "abort"),
         (Failure(log=b"OSError: [Errno 12] Cannot allocate memory\r\n"), "Count-and-retry"),
-        (KeyError("warmup"), Verdict.ABORT),
+        (SyntaxError("warmup"), Verdict.ABORT),
         (Failure(preempted=True), Verdict.RETRY),
         (Failure(phase="probe", consecutive=1), Verdict.RETRY),
         (Failure(), Verdict.COUNT_AND_RETRY),
@@ -237,13 +237,13 @@ def test_assert_verdict_accepts_a_verdict_that_holds(failure, verdict):
 
 def test_assert_verdict_explains_a_wrong_verdict():
     with pytest.raises(AssertionError, match=r"(?s)expected retry.*abort \(code\).*warmup"):
-        assert_verdict(KeyError("warmup"), "retry")
+        assert_verdict(SyntaxError("warmup"), "retry")
 
 
 def test_assert_verdict_shows_the_peer_that_changes_a_verdict():
     policy = Policy(rules=[Rule(id="acme.term", verdict="retry", exit_code="SIGTERM")])
     with pytest.raises(AssertionError, match=r"(?s)noise changes.*exit_code=143.*acme\.term"):
-        assert_verdict(KeyError("warmup"), "abort", policy)
+        assert_verdict(SyntaxError("warmup"), "abort", policy)
 
 
 @pytest.mark.parametrize(

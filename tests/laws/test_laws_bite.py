@@ -5,7 +5,9 @@ import itertools
 import attrs
 import pytest
 
-from failclass import History, Policy, Rule, Scanner, _classify, _limits
+from failclass import History, Policy, Rule, Scanner, _classify
+from failclass._decide import delays, steps
+from failclass._decide.state import Case
 from failclass._logs import decoding, timeline
 from failclass._matching import matcher, process_scan
 from failclass._policy import book_of
@@ -46,6 +48,9 @@ BROKEN_POLICIES = [
     ("careful", {"max_failures": 0}),
     ("careful", {"abort_after": {"memory": 1}}),
     ("careful", {"verdicts": {"network": "abort"}}),
+    ("patient", {"backoff": 0, "max_failures": 1}),
+    ("patient", {"max_backoff": 300, "max_failures": 3}),
+    ("patient", {"patience": {"storage": 60}}),
 ]
 
 
@@ -77,6 +82,11 @@ def test_every_broken_law_is_named_and_a_waiver_covers_only_its_own():
     assert [heading.split("'")[1] for heading in headings] == ["fair", "careful"]
 
 
+def test_an_impatient_policy_that_keeps_the_other_laws_only_gets_a_warning():
+    with pytest.warns(UserWarning, match="the law 'patient' is broken"):
+        check_policy(Policy(backoff=0, max_failures=1), examples=1)
+
+
 def wrap(monkeypatch, owner, name, wrapper):
     real = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *args, **keywords: wrapper(real, *args, **keywords))
@@ -91,7 +101,7 @@ def expects_only_text(monkeypatch):
 
 def adds_jitter(monkeypatch):
     jitter = itertools.count()
-    monkeypatch.setattr(_limits._Ledger, "delay", lambda ledger: float(next(jitter)))
+    monkeypatch.setattr(delays, "_lot", lambda *_: next(jitter) % 10 / 10)
 
 
 def reads_only_the_first_failure(monkeypatch):
@@ -156,22 +166,26 @@ def sees_no_output(monkeypatch):
 
 
 def caps_preemptions(monkeypatch):
-    wrap(monkeypatch, _limits._Ledger, "_take_free", lambda real, ledger, _: real(ledger, "other"))
+    monkeypatch.setattr(Case, "preempted", False)
 
 
 def never_runs_out_of_free_retries(monkeypatch):
-    monkeypatch.setattr(_limits._Ledger, "_take_free", lambda ledger, kind: kind != "restore")
+    wrap(monkeypatch, _classify, "decide", lambda real, case, _: real(case, History()))
 
 
-def sees_each_failure_thrice(monkeypatch):
-    wrap(monkeypatch, _limits._Ledger, "_sight", lambda real, *arguments: 3 * real(*arguments))
+def allows_no_repeat(monkeypatch):
+    wrap(monkeypatch, steps, "terms_of", lambda real, *given: real(*given)._replace(sightings=1))
+
+
+def only_backs_off(monkeypatch):
+    monkeypatch.setattr(delays, "_for_patience", lambda *_: (0, 0))
 
 
 @pytest.mark.parametrize(
     ("law", "damage", "sign"),
     [
         ("total", expects_only_text, "no attribute 'encode'"),
-        ("repeatable", adds_jitter, "delay changed"),
+        ("repeatable", adds_jitter, "delay, history changed"),
         ("order_free", reads_only_the_first_failure, "in reverse order"),
         ("order_free", ends_a_line_at_each_chunk, "in chunks"),
         ("order_free", charges_each_poll, "in growing calls"),
@@ -184,8 +198,9 @@ def sees_each_failure_thrice(monkeypatch):
         ("bystander", sees_no_steps, "then steps"),
         ("bystander", sees_no_output, "then other output"),
         ("fair", caps_preemptions, "preemption 11"),
-        ("bounded", never_runs_out_of_free_retries, "the restart is free"),
-        ("careful", sees_each_failure_thrice, "ended 3 attempts"),
+        ("bounded", never_runs_out_of_free_retries, "rounds of this"),
+        ("careful", allows_no_repeat, "abort"),
+        ("patient", only_backs_off, "into an outage"),
     ],
 )
 def test_a_broken_engine_fails(law, damage, sign, monkeypatch):

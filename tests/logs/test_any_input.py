@@ -12,9 +12,9 @@ import pytest
 import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import BUG, ECC, OOM, RESET, decide, outcome, steps, traceback
+from samples import BUG, ECC, OOM, RESET, decide, fail_fast, outcome, steps, traceback
 
-from failclass import Failure, Policy, Rule, Scanner, classify
+from failclass import Failure, Policy, Rule, Scanner
 from failclass._logs.decoding import RowDecoder
 from failclass._logs.tracebacks import _Stack
 from failclass._matching.prefilter import Prefilter
@@ -71,7 +71,7 @@ def test_chunks_may_end_anywhere(size):
     scanner = Scanner()
     for start in range(0, len(log), size):
         scanner.feed(log[start : start + size])
-    assert classify(scanner.finish()) == decide(log)
+    assert fail_fast(scanner.finish()) == decide(log)
 
 
 @pytest.mark.parametrize("offset", [4080, (1 << 20) - 30, 3_000_000])
@@ -113,17 +113,17 @@ def test_a_growing_file_is_read_to_where_it_ended(tmp_path):
     path.write_text(LOG)
     with open(path, "rb") as file, open(path, "ab", 0) as writer:
         findings = scan_stream(file, None, Failure(), lambda _: writer.write(b"more\n"))
-    assert "still growing" in classify(findings).warnings[0]
+    assert "still growing" in fail_fast(findings).warnings[0]
 
 
 @pytest.mark.parametrize("cause", [traceback(BUG), traceback(ECC), ""])
 def test_a_runaway_regex_is_cut_off_and_its_silence_decides_nothing(cause):
     policy = Policy(rules=[Rule(id="slow", verdict="abort", pattern=r"^(a|aa|a+)+\1$")])
     workers = [Failure(log=("a" * 3000 + "b\n") * 5 + cause)] * 5
-    decision = classify(workers, policy)
+    decision = fail_fast(workers, policy)
     assert decision.verdict == "count_and_retry"
     assert "rule slow" in decision.warnings[0]
-    assert classify([*workers, Failure(preempted=True)], policy).verdict == "retry"
+    assert fail_fast([*workers, Failure(preempted=True)], policy).verdict == "retry"
 
 
 ATOMS = [
@@ -244,7 +244,7 @@ SECRET = "s3cr3tV4lu3s3cr3tV4lu3"
 )
 def test_secrets_and_escapes_never_leave(leak):
     failure = Failure(exception=ValueError(f"bad {leak} \x9b2J"), source=leak, warnings=[leak])
-    decision = classify(failure)
+    decision = fail_fast(failure)
     shown = decision.explain() + str(decision.history) + json.dumps(decision.to_dict())
     assert "ValueError: bad" in shown
     assert SECRET not in shown

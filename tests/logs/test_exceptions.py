@@ -9,9 +9,9 @@ import sys
 import weakref
 
 import pytest
-from samples import BUG, ECC, decide, outcome, raised, traceback
+from samples import BUG, ECC, decide, fail_fast, outcome, raised, traceback
 
-from failclass import Failure, Policy, Rule, classify
+from failclass import Failure, Policy, Rule
 
 
 def chained(outer, inner, attribute="__cause__"):
@@ -64,33 +64,33 @@ def flagged():
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,
 )
 def test_exceptions(error, expected):
-    assert outcome(classify(raised(error))) == expected
+    assert outcome(fail_fast(raised(error))) == expected
 
 
 def test_a_suppressed_context_is_no_evidence():
     error = chained(KeyError("lr"), ConnectionError(), "__context__")
     error.__suppress_context__ = True
-    assert outcome(classify(error)) == "abort code"
+    assert outcome(fail_fast(error)) == "abort code"
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="groups came with Python 3.11")
 def test_a_group_is_blamed_on_its_cause():
     inner = ExceptionGroup("inner", [KeyError("lr")])  # noqa: F821
     group = ExceptionGroup("tasks", [ConnectionResetError(), inner])  # noqa: F821
-    assert outcome(classify(group)) == "abort code"
+    assert outcome(fail_fast(group)) == "abort code"
 
 
 def test_a_cycle_ends():
     first = ValueError("a")
     chained(first, chained(MemoryError(), first))
-    assert outcome(classify(first)) == "count_and_retry memory"
+    assert outcome(fail_fast(first)) == "count_and_retry memory"
 
 
 def test_the_root_of_a_very_deep_chain_is_found():
     errors = [RuntimeError(ECC)]
     for depth in range(10_000):
         errors.append(chained(ValueError(depth), errors[-1]))
-    decision = classify(errors[-1])
+    decision = fail_fast(errors[-1])
     assert outcome(decision) == "retry hardware"
     assert "unread" in decision.warnings[0]
 
@@ -98,7 +98,7 @@ def test_the_root_of_a_very_deep_chain_is_found():
 def test_notes_are_part_of_the_message():
     error = ValueError("load failed")
     error.__notes__ = ["503 Server Error: Service Unavailable"]
-    assert outcome(classify(error)) == "count_and_retry network"
+    assert outcome(fail_fast(error)) == "count_and_retry network"
 
 
 @pytest.mark.parametrize(
@@ -125,25 +125,25 @@ def test_a_failure_keeps_no_frame_alive():
     del tensor
     gc.collect()
     assert alive() is None
-    assert classify(failure).evidence.frame.endswith(":step")
+    assert fail_fast(failure).evidence.frame.endswith(":step")
 
 
 def test_a_rule_for_a_type_takes_its_subclasses_live_and_printed():
     policy = Policy(rules=[Rule(id="mine", category="data", exception=LookupError)])
-    assert classify(IndexError(), policy).rule == "mine"
+    assert fail_fast(IndexError(), policy).rule == "mine"
     assert decide(traceback("omegaconf.errors.ConfigKeyError: a"), policy).rule == "mine"
-    assert classify(ValueError(), policy).rule != "mine"
+    assert fail_fast(ValueError(), policy).rule != "mine"
 
 
 def test_bare_text_is_refused_with_advice():
     for text in ("KeyError", b"KeyError", ["KeyError"]):
         with pytest.raises(TypeError, match=r"Failure\(log="):
-            classify(text)
+            fail_fast(text)
 
 
 @pytest.mark.parametrize("nothing", [Failure(), [], Failure(log="", exit_code=1)])
 def test_no_evidence_counts(nothing):
-    decision = classify(nothing)
+    decision = fail_fast(nothing)
     assert outcome(decision) == "count_and_retry unknown"
     assert (decision.rule, decision.evidence, decision.fingerprint) == (None, None, None)
 

@@ -9,9 +9,9 @@ import sys
 import zipfile
 
 import pytest
-from samples import BUG, ECC, MISSING, decide, outcome, prefixed, traceback
+from samples import BUG, ECC, MISSING, decide, fail_fast, outcome, prefixed, traceback
 
-from failclass import Failure, Policy, Rule, classify
+from failclass import Failure, Policy, Rule
 
 NO_FLAG = "error: unrecognized arguments: --x"
 
@@ -180,7 +180,7 @@ def test_every_bad_host_in_a_log_is_excluded(form):
 def test_a_bad_host_is_excluded_whenever_it_ended_but_not_if_it_worked_on():
     early, late = Failure(log=ECC, host="a", ended=1), Failure(log=ECC, host="b", ended=99)
     unsure = Failure(log=ECC + "\n" + "working\n" * 200, host="c")
-    assert classify([early, late, unsure]).exclude_hosts == ("a", "b")
+    assert fail_fast([early, late, unsure]).exclude_hosts == ("a", "b")
 
 
 def zipped(data):

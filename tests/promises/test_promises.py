@@ -35,6 +35,7 @@ def public_surface():
     commands = _cli._parser()._subparsers._group_actions[0].choices
     for command, parser in commands.items():
         yield from (f"failclass {command} {flag}" for flag in parser._option_string_actions)
+    yield from (f"rule {name}" for name in catalog().retired)
     yield from (f"rule {name}" for rule in catalog().rules for name in (rule.id, *rule.aliases))
 
 
@@ -78,7 +79,22 @@ def test_a_stored_history_keeps_its_budget():
 
 def test_a_stored_policy_and_its_pattern_file_open():
     policy = load_policy(STORED / "policy.toml")
-    assert holds_all(policy.to_dict(), json.loads((STORED / "policy.json").read_text()))
+    stored = json.loads((STORED / "policy.json").read_text())
+    del stored["abort_after"]["time_limit"]  # The file leaves it to the default.
+    assert holds_all(policy.to_dict(), stored)
+
+
+def test_a_stored_policy_may_name_what_has_been_retired():
+    rule = {
+        "id": "acme.stale",
+        "role": "chance",
+        "pattern": ["stale index"],
+        "hint": "it was stale",
+    }
+    stored = {"format": 1, "rules": [rule], "disable": ["chance.reading", "chance.nan"]}
+    policy = Policy.from_dict(stored)
+    assert holds_all(policy.to_dict(), stored)
+    assert classify(Failure(log="stale index\nKeyError: 1"), policy).basis == "second_chance"
 
 
 def test_a_stored_error_file_opens():

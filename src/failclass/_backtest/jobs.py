@@ -36,6 +36,7 @@ class Attempt(NamedTuple):
     progress: float | None = None
     spare_hosts: int | None = None
     setup: str | None = None
+    started: float | None = None
 
 
 class Job(NamedTuple):

@@ -143,6 +143,7 @@ def _joined(number: int, parts: list[Attempt]) -> Attempt:
         sources=tuple(source for part in parts for source in part.sources),
         succeeded=min(given("succeeded"), default=None),
         runtime=max(given("runtime"), default=None),
+        started=max(given("started"), default=None),
         gpus=max(given("gpus"), default=None),
         progress=max(given("progress"), default=None),
         spare_hosts=max(given("spare_hosts"), default=None),

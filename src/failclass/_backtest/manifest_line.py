@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import math
 import os
 from collections.abc import Mapping
@@ -74,6 +75,17 @@ def _amount(value: Any, expected: str = "a number from 0") -> float:
     raise wrong(expected, value)
 
 
+def _moment(value: Any) -> float:
+    """Only the times between attempts matter, so a time with no zone may be taken as UTC."""
+    with contextlib.suppress(ValueError):
+        return _amount(value)
+    try:
+        moment = datetime.datetime.fromisoformat(str(value).strip().replace("Z", "+00:00"))
+    except ValueError:
+        raise wrong("a time such as 2026-03-01T10:00:00, or seconds since 1970", value) from None
+    return moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp()
+
+
 def _whole(value: object) -> int:
     number = _amount(value, "a whole number from 0")
     if number != math.floor(number):
@@ -131,6 +143,7 @@ _FACTS: dict[str, Parser] = {
 }
 _OF_THE_ATTEMPT: dict[str, Parser] = {
     "runtime": lambda value: _amount(value, "a number of seconds"),
+    "started": _moment,
     "gpus": _amount,
     "progress": _amount,
     "spare_hosts": _whole,

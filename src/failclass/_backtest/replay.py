@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import NamedTuple
 
 from .._classify import classify
 from .._decision import Decision
 from .._failure import Failure
+from .._history import History
 from .._policy import Policy, book_of
 from .._values import Category, Findings, Verdict
 from ..files import scan_file
@@ -16,14 +18,19 @@ from .jobs import Attempt, Job, Log, Record
 from .records import read_record
 
 _Left = list[Failure | Findings]
+_MOST_RESTARTS = 1000
 
 
 class Step(NamedTuple):
-    """A failed attempt, and the decision on it. `own_rule` says that a user's rule made it."""
+    """A failed attempt, and the decision on it. `own_rule` says that a user's rule made it.
+
+    An attempt is `waited_out` if it was over before failclass would have restarted the job.
+    """
 
     attempt: Attempt
     decision: Decision
     own_rule: bool
+    waited_out: bool
 
     @property
     def unrecognized(self) -> bool:
@@ -34,6 +41,7 @@ class Outcome(NamedTuple):
     """`steps` go on past an abort, as the real job did. They are None if the job is unreadable.
 
     `other` has the second policy's steps, or None where they can't be compared.
+    `gave_up_early` is the seconds from an abort to the success, had the last failure lasted.
     """
 
     job: str
@@ -41,10 +49,12 @@ class Outcome(NamedTuple):
     other: list[Step] | None
     success: Attempt | None
     problems: list[str]
+    gave_up_early: float | None = None
 
 
 def until_abort(steps: list[Step]) -> list[Step]:
     """Give the attempts that would have run."""
+    steps = [step for step in steps if not step.waited_out]
     verdicts = [step.decision.verdict for step in steps]
     return steps[: verdicts.index(Verdict.ABORT) + 1] if Verdict.ABORT in verdicts else steps
 
@@ -69,7 +79,9 @@ def replay(job: Job, policy: Policy, against: Policy | None) -> Outcome:
         if _scanned_with(left, policy) and _scanned_with(again, against):
             other = _decide(failed, again, against)
     success = success and success._replace(sources=())
-    return Outcome(job.name, _decide(failed, left, policy), other, success, problems)
+    steps = _decide(failed, left, policy)
+    early = _gave_up_early(steps, left[-1], success, policy) if steps and success else None
+    return Outcome(job.name, steps, other, success, problems, early)
 
 
 def _read_all(attempts: list[Attempt], policy: Policy, problems: list[str]) -> list[_Left]:
@@ -108,19 +120,47 @@ def _scanned_with(attempts: list[_Left], policy: Policy) -> bool:
 
 
 def _decide(attempts: list[Attempt], lefts: list[_Left], policy: Policy) -> list[Step]:
-    steps, history = [], None
+    steps, history, restart = [], None, -math.inf
     for attempt, left in zip(attempts, lefts, strict=False):
-        decision = classify(
-            left,
-            policy,
-            history,
-            progress=attempt.progress,
-            runtime=attempt.runtime,
-            spare_hosts=attempt.spare_hosts,
-            setup=attempt.setup,
-        )
-        history = decision.history
+        decision, end = _classify(attempt, left, policy, history), _end_of(attempt)
+        if not (waited_out := end is not None and end < restart):
+            history = decision.history
+            restart = -math.inf if end is None else end + decision.delay
         entry = book_of(policy).by_id.get(decision.rule or "")
         own_rule = entry is not None and not entry.shipped
-        steps.append(Step(attempt._replace(sources=()), decision, own_rule))
+        steps.append(Step(attempt._replace(sources=()), decision, own_rule, waited_out))
     return steps
+
+
+def _gave_up_early(
+    steps: list[Step], left: _Left, success: Attempt, policy: Policy
+) -> float | None:
+    """Repeat the last failure until the time of the success. The input can't say when it ended."""
+    last, again = until_abort(steps)[-1], steps[-1].attempt
+    decision, clock = last.decision, _end_of(last.attempt)
+    if clock is None or success.started is None or decision.verdict is not Verdict.COUNT_AND_RETRY:
+        return None
+    for _ in range(_MOST_RESTARTS):
+        clock += decision.delay + (again.runtime or 0)
+        if clock >= success.started:
+            break
+        decision = _classify(again, left, policy, decision.history)
+        if decision.verdict is Verdict.ABORT:
+            return success.started - clock
+    return None
+
+
+def _end_of(attempt: Attempt) -> float | None:
+    return None if attempt.started is None else attempt.started + (attempt.runtime or 0)
+
+
+def _classify(attempt: Attempt, left: _Left, policy: Policy, history: History | None) -> Decision:
+    return classify(
+        left,
+        policy,
+        history,
+        progress=attempt.progress,
+        runtime=attempt.runtime,
+        spare_hosts=attempt.spare_hosts,
+        setup=attempt.setup,
+    )

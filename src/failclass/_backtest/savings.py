@@ -15,7 +15,7 @@ def wasted(outcome: Outcome) -> list[Attempt] | None:
     """Give the attempts that ran in vain after the abort, or None if the input leaves it open."""
     steps = outcome.steps or []
     ran = until_abort(steps)
-    later = steps[len(ran) :]
+    later = [step for step in steps if step.attempt.number > ran[-1].attempt.number]
     if outcome.success or outcome.problems:
         return None
     if any(step.attempt.succeeded is None for step in later):

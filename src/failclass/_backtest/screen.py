@@ -68,6 +68,11 @@ def _outcomes(outcomes: Row | None, top: int) -> Iterator[str]:
     wrong = outcomes["aborted_but_succeeded"]
     title = f"Would have aborted, but later succeeded: {_n(len(wrong), 'job')}"
     yield from _list(title, wrong, top, _wrong_abort) if wrong else [title]
+    at_risk = outcomes["at_risk"]
+    title = f"Lost if their last failure lasted until the success: {_n(len(at_risk), 'job')}"
+    yield from _list(title, at_risk, top, _at_risk)
+    if waited_out := outcomes["attempts_waited_out"]:
+        yield f"Would have waited out: {_n(waited_out, 'failed attempt')}"
     saved, unmeasured = outcomes["attempts_saved"], outcomes["attempts_without_gpu_hours"]
     line = f"Would have saved: {_n(saved, 'attempt')}"
     if saved:
@@ -87,6 +92,11 @@ def _wrong_abort(row: Row) -> str:
         f"{row['job']}: abort at attempt {row['attempt']}, succeeded at attempt "
         f"{row['succeeded_at']}{changed}\n  {_fitted(_why(row), row['cause'])}"
     )
+
+
+def _at_risk(row: Row) -> str:
+    early = f"{row['job']}: abort {_n(round(row['seconds_early'] / 60), 'minute')} before it"
+    return f"{early}\n  {_fitted(_why(row), row['cause'])}"
 
 
 def _why(decided: Row) -> str:

@@ -73,6 +73,7 @@ class Summary:
         self._excluded: collections.Counter[str] = collections.Counter()
         self._gpu_seconds = 0.0
         self._wrong_aborts: list[Row] = []
+        self._at_risk: list[Row] = []
         self._differences: list[Row] = []
         self._problems: list[str] = []
 
@@ -100,6 +101,10 @@ class Summary:
         self._add_hosts(job, [step.decision for step in steps])
         if ran[-1].decision.verdict is Verdict.ABORT:
             self._add_abort(job, outcome, ran[-1])
+        if outcome.gave_up_early is not None:
+            row = {"job": job, "seconds_early": round(outcome.gave_up_early)}
+            self._at_risk.append(row | _decided(steps[-1].decision))
+        self._counts["waited_out"] += sum(step.waited_out for step in steps)
         if self._compares:
             self._compare(job, outcome, ran)
 
@@ -145,7 +150,7 @@ class Summary:
         if outcome.other is None:
             self._counts["not_compared"] += 1
             return
-        for ours, theirs in zip(ran, outcome.other, strict=False):
+        for ours, theirs in zip(ran, until_abort(outcome.other), strict=False):
             if ours.decision.verdict is not theirs.decision.verdict:
                 self._differences.append(
                     {
@@ -167,6 +172,8 @@ class Summary:
         outcomes = {
             "jobs": counts["with_outcome"],
             "aborted_but_succeeded": sorted(self._wrong_aborts, key=lambda r: r["setup_changed"]),
+            "at_risk": sorted(self._at_risk, key=lambda row: row["seconds_early"]),
+            "attempts_waited_out": counts["waited_out"],
             "jobs_stopped_sooner": counts["saved_jobs"],
             "attempts_saved": counts["saved_attempts"],
             "gpu_hours_saved": round(self._gpu_seconds / 3600, 3),

@@ -4,7 +4,6 @@ While a process's log is read:
 
     chains    Match -> Hit       which of the rules that met one line or chain speak for it
     proofs    marks each Hit     was it fatal?
-    chance    marks each Hit     may it have been chance?
 
 Then, from the `Findings` of the whole attempt:
 

@@ -4,8 +4,6 @@
 2. `ranking`: take the findings of the best standing, and among them of the best tier.
 3. `effects`: drop those that another one explains.
 4. Here: if the verdicts left disagree, or the root cause is in doubt, count and retry.
-
-An abort that is left may still have been `chance`.
 """
 
 from __future__ import annotations
@@ -18,7 +16,6 @@ from .._decision import Alternative
 from .._matching.rulebook import Tier
 from .._policy import Policy, book_of, verdict_of
 from .._values import Category, Evidence, Findings, Verdict
-from .chance import chance_of
 from .effects import without_effects
 from .explanation import alternatives
 from .fingerprint import fingerprint
@@ -32,8 +29,8 @@ _MOST_CAREFUL_FIRST = (Verdict.COUNT_AND_RETRY, Verdict.RETRY, Verdict.ABORT)
 class Blame(NamedTuple):
     """The root cause.
 
-    `doubt` says why its own verdict gave way to count_and_retry, and `chance` why it may not come
-    back. `doubted` is another error that may be the real cause.
+    `doubt` says why its own verdict gave way to count_and_retry. `plain` says that it, or an error
+    blamed with it, depends on no value. `doubted` is another error that may be the real cause.
     """
 
     root: Suspect | None
@@ -42,7 +39,7 @@ class Blame(NamedTuple):
     fingerprint: str | None
     alternatives: tuple[Alternative, ...]
     doubt: str | None
-    chance: str | None = None
+    plain: bool = False
     doubted: Evidence | None = None
     hosts: tuple[str, ...] = ()
     followers: int = 0
@@ -89,7 +86,7 @@ def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
         fingerprint=name,
         alternatives=others,
         doubt=doubt,
-        chance=chance_of(left, suspects, sources) if verdict is Verdict.ABORT else None,
+        plain=not all(suspect.entry.rule.depends_on_value for suspect in left),
         doubted=doubted if verdict is Verdict.COUNT_AND_RETRY and doubted != evidence else None,
         hosts=_bad_hosts(left, suspects),
         followers=_followers(sources, root),

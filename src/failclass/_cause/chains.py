@@ -27,7 +27,6 @@ def choose(matches: list[Match]) -> list[Match]:
     """Keep the user's matches, and the catalog's best."""
     if len(matches) == 1:
         return matches if matches[0].entry.tier <= Tier.SYMPTOM else []
-    matches = [match for match in matches if match.entry.tier is not Tier.CHANCE]
     harmless = [match for match in matches if match.entry.tier is Tier.HARMLESS]
     matches = [m for m in matches if not any(_hides(other, m) for other in harmless)]
     kept = [match for match in matches if not match.entry.shipped]

@@ -94,8 +94,6 @@ def _judge_alone(hit: Hit, timeline: Timeline, ending: Ending) -> None:
         hit.doubt = "the launcher was stopping this process, because another had failed"
     elif _wrote_on(hit, timeline):
         hit.outlived, hit.doubt = True, "the job went on writing long after it"
-    elif ending.stopped_for and entry.rule.depends_on_value:
-        hit.chance = "it may have been raised as the launcher stopped the job"
 
 
 def _wrote_on(hit: Hit, timeline: Timeline) -> bool:

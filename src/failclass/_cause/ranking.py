@@ -48,9 +48,7 @@ def best_few(found: Sequence[tuple[_Found, Entry]], limit: int) -> list[_Found]:
     if len(found) < 2:
         return [item for item, _ in found]
     ranked = [(priority_of(item, entry, entry.verdict), item, entry) for item, entry in found]
-    ranked.sort(
-        key=lambda each: (each[0], not each[1].chance, bool(each[1].unproved), each[2].order)
-    )
+    ranked.sort(key=lambda each: (each[0], bool(each[1].unproved), each[2].order))
     kinds: dict[object, int] = {}
     rules: dict[Entry, int] = {}
     for priority, item, entry in ranked:

@@ -22,6 +22,7 @@ class Catalog(NamedTuple):
     topics: dict[str, tuple[Rule, ...]]
     rules: tuple[Rule, ...]
     bases: dict[str, list[str]]
+    retired: list[str]
     checksum: int
 
 
@@ -50,6 +51,5 @@ def catalog() -> Catalog:
         for name in names:
             bases.setdefault(name, []).append(base)
     rules = tuple(rule for rules in topics.values() for rule in rules)
-    return Catalog(
-        topics, rules, bases, zlib.crc32("".join([_index_text, *_TEXTS.values()]).encode())
-    )
+    checksum = zlib.crc32("".join([_index_text, *_TEXTS.values()]).encode())
+    return Catalog(topics, rules, bases, _INDEX["retired"], checksum)

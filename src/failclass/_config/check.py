@@ -105,11 +105,7 @@ def _must_match(
         if in_policy.category is not Category.UNKNOWN:
             text = f"does not keep {in_policy.rule} from {show(example)}"
             yield Problem(rule.id, text, _how_to_win(rule, in_policy.rule, policy))
-    elif (
-        rule.role is not Role.CHANCE
-        and in_policy.rule != rule.id
-        and not (subject and _agrees(rule, in_policy, policy))
-    ):
+    elif in_policy.rule != rule.id and not (subject and _agrees(rule, in_policy, policy)):
         text = f"is shadowed by {in_policy.rule} on {show(example)}"
         yield Problem(rule.id, text, _how_to_win(rule, in_policy.rule, policy))
 

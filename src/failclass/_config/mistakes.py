@@ -28,6 +28,9 @@ def likely_mistakes(policy: Policy) -> Iterator[str]:
             yield from _mistyped_exceptions(entry.rule)
             if verdict_of(entry, policy) is Verdict.RETRY and entry.rule.role not in NEVER_BLAMED:
                 yield from _endless_preemption(entry.rule, policy)
+    for rule in policy.rules:
+        if rule.role is Role.CHANCE:
+            yield f'{rule.id}: role = "chance" has no effect. You can delete the rule.'
     if policy.rules:
         yield from _restarted_cancels(policy)
 

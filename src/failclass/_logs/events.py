@@ -81,7 +81,7 @@ class Handling(enum.IntEnum):
 class LoggedException:
     """`lines` surely hold its message; `later_lines` followed it, and may."""
 
-    __slots__ = ("frames", "handled", "later_lines", "lines", "start", "statement", "types")
+    retry_after: float | None = None  # Only a live exception has its reply's headers.
 
     def __init__(self, types: tuple[str, ...], line: Line, start: int, frames: list[str]) -> None:
         self.types = types + quoted_types(line.text[start:])

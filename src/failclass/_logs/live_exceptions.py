@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 import linecache
 import math
@@ -16,6 +17,7 @@ from typing import Any
 import attrs
 
 from .._snapshot import MAX_FRAMES, ExceptionSnapshot, chains_of
+from .retry_after import retry_after
 from .worker_records import STOCK_MESSAGE, printed_members, stopped_by_agent
 
 _MAX_CHAIN = 32
@@ -134,12 +136,23 @@ def _snapshot_of(
         rank=rank,
         exit_code=exit_code,
         statement=statement[:_MAX_STATEMENT],
+        retry_after=_wait_asked_for(error),
         output="\n".join(
             _text(stream)
             for name in streams
             if isinstance(stream := _get(error, name), str | bytes)
         ),
     )
+
+
+def _wait_asked_for(error: BaseException) -> float | None:
+    """HTTP clients keep the reply's headers on the error or its response, and do not print them."""
+    values = [_get(error, "retry_after")]
+    for holder in (error, _get(error, "response")):
+        with contextlib.suppress(Exception):
+            headers = _get(holder, "headers").items()
+            values += [value for name, value in headers if name.lower() == "retry-after"]
+    return retry_after(f"retry-after: {_text(value)}" for value in values if value is not None)
 
 
 def _walk(step: object) -> Iterator[tuple[FrameType, int]]:

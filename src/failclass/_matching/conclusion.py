@@ -8,11 +8,11 @@ from typing import NamedTuple
 import attrs
 
 from .. import _exit_codes
-from .._cause.chance import note_signs_in_the_log
 from .._cause.proofs import Ending, judge
 from .._cause.ranking import best_few
 from .._logs.events import Line
 from .._logs.last_words import last_words, last_work
+from .._logs.retry_after import retry_after
 from .._values import Category, Evidence, Finding
 from .findings import Place, evidence_of_line, finding_of_facts, finding_of_hit, host_of
 from .hits import Hit
@@ -22,6 +22,7 @@ from .rulebook import Entry, Rulebook, Tier
 
 _MAX_FINDINGS = 6
 _MAX_HOSTS = 64
+_HEADER_REACH = 20  # Rows between an error and the reply's headers.
 _SIGINT, _SIGABRT, _SIGTERM = 130, 134, 143
 _TIMED_OUT = 124  # By coreutils' `timeout`.
 _CRASHES = (132, 135, 136, 139)
@@ -44,8 +45,6 @@ def conclude(
         facts = facts._replace(exit_code=None)  # The launcher brought it about.
     hits = scan.hits.of_last_attempt(facts)
     judge(hits, timeline, ending := _ending(facts, lambda row: last_work(scan.last_rows(), row)))
-    note_signs_in_the_log(hits, timeline)
-    hits = [hit for hit in hits if hit.entry.tier is not Tier.CHANCE]
     causes = [hit for hit in hits if hit.sure and hit.entry.tier < Tier.SYMPTOM]
     entries = _by_facts(scan, book, facts, causes)
     found = [
@@ -105,11 +104,25 @@ def _by_facts(scan: ProcessScan, book: Rulebook, facts: Facts, causes: list[Hit]
     return entries
 
 
+def _wait_asked_for(scan: ProcessScan, hit: Hit) -> float | None:
+    exception = hit.match.exception
+    lines = [*exception.lines, *exception.later_lines] if exception else [hit.match.line]
+    asked = (exception and exception.retry_after) or retry_after(line.text for line in lines)
+    if asked or hit.entry.is_symptom or hit.entry.is_bug:
+        return asked
+    near = [
+        row.decode("latin-1")
+        for row, position, _ in scan.last_rows()
+        if hit.start - _HEADER_REACH <= position <= hit.row + _HEADER_REACH
+    ]
+    return retry_after(reversed(near))
+
+
 def _finding(
     scan: ProcessScan, hit: Hit, causes: list[Hit], place: Place, ended: float | None
 ) -> Finding:
     by_rank = scan.timeline.summary.hosts
-    finding = finding_of_hit(hit, place, ended, by_rank)
+    finding = finding_of_hit(hit, place, ended, by_rank, _wait_asked_for(scan, hit))
     if not (hit.entry.rule.host_bound and hit.sure):
         return finding
     hosts = {host_of(other, place, by_rank) for other in causes if other.entry is hit.entry}

@@ -67,7 +67,11 @@ def evidence_of_line(line: Line, place: Place, exit_code: int | None) -> Evidenc
 
 
 def finding_of_hit(
-    hit: Hit, place: Place, ended: float | None, hosts: dict[int | None, str]
+    hit: Hit,
+    place: Place,
+    ended: float | None,
+    hosts: dict[int | None, str],
+    retry_after: float | None,
 ) -> Finding:
     entry, line, found, exception = hit.match
     start = hit.match.start
@@ -90,7 +94,7 @@ def finding_of_hit(
         doubt=hit.doubt,
         ended=ended,
         unproved=hit.unproved,
-        chance=hit.chance,
+        retry_after=retry_after,
     )
 
 

@@ -15,12 +15,11 @@ _TOO_MANY = f"over {_MAX_STREAMS} processes printed the same error; not all were
 
 
 class Hit:
-    """A match, where it stands, and what `_cause.proofs` and `_cause.chance` make of it."""
+    """A match, where it stands, and what `_cause.proofs` makes of it."""
 
     survived = outlived = False
     doubt: str | None = None
     unproved: str | None = None
-    chance: str | None = None
 
     def __init__(self, match: Match, handling: Handling, point: LogPoint, rank: int | None) -> None:
         self.match = match

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from .._cause.chains import choose
-from .._cause.chance import describe_sign
 from .._logs.events import Chain, Handling, Line, LogPoint
 from .._logs.timeline import Timeline
 from .._text import EVIDENCE_SIZE
@@ -41,8 +40,8 @@ class Listener:
         said = [match for match in matches if not match.quoted]
         if not said:
             self._hits.add(Hit(matches[0], Handling.QUOTED, unmarked, line.rank))
-        for match in _chosen(said, handling) + _signs_of_chance(said):
-            if match.entry.tier is Tier.CHANCE or not _sees(match, handling):
+        for match in _chosen(said, handling):
+            if not _sees(match, handling):
                 point = unmarked
             elif match.entry.conditional:
                 point = timeline.watch(line)
@@ -59,7 +58,7 @@ class Listener:
                 self._warned[line.candidates] = hit
 
     def on_chain(self, chain: Chain) -> None:
-        root, key, signs = chain.exceptions[0], None, []
+        root, key = chain.exceptions[0], None
         simple = len(chain.exceptions) == len(root.lines) == 1 and not root.later_lines
         if simple and not self._matcher.context:
             form = root.lines[0].syntax.form
@@ -68,15 +67,13 @@ class Listener:
             chosen = [Match(entry, root.lines[0], None, root)]
         else:
             matches = [match for match in self._matcher.chain(chain) if not match.quoted]
-            chosen, signs = _chosen(matches, chain.handling), _signs_of_chance(matches)
-            if key and len(chosen) == 1 and not signs and not chosen[0].in_a_value:
+            chosen = _chosen(matches, chain.handling)
+            if key and len(chosen) == 1 and not chosen[0].in_a_value:
                 self._remember(key, chosen[0], root.types)
         for match in chosen:
             handling = Handling.QUOTED if chain.quoted and match.entry.shipped else chain.handling
             hit = Hit(match, handling, chain.point, chain.rank)
             hit.start = hit.row if match.on_later_line else chain.start
-            if signs and match.entry.rule.depends_on_value:
-                hit.chance = describe_sign(signs[0].entry)
             if match.in_a_value:
                 hit.doubt = "the words stand in a value that the error quotes"
             self._hits.add(hit)
@@ -95,10 +92,6 @@ class Listener:
             if len(book.remembered) >= _MAX_REMEMBERED:
                 book.remembered = {}
             book.remembered[form] = match.entry
-
-
-def _signs_of_chance(matches: list[Match]) -> list[Match]:
-    return [match for match in matches if match.entry.tier is Tier.CHANCE]
 
 
 def _sees(match: Match, handling: Handling) -> bool:

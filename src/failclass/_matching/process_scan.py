@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from .._logs import last_words
 from .._logs.decoding import Block, RowDecoder
 from .._logs.events import Chain, Handling, Line, LoggedException
-from .._logs.how_far import Odometer
+from .._logs.first_step import FirstStep
 from .._logs.line_syntax import Kind
 from .._logs.timeline import Timeline
 from .._logs.tracebacks import Reader
@@ -34,7 +34,7 @@ _MAY_SHOW_PROGRESS = bytes(cues & (STEP | STRUCTURE) == STEP for cues in range(2
 class ProcessScan:
     def __init__(self, book: Rulebook, guard: Guard) -> None:
         self.timeline = Timeline()
-        self.odometer = Odometer()
+        self.first_step = FirstStep(-1)
         self.hits = Hits(self.timeline)
         self.matcher = Matcher(book, guard)
         self._book = book
@@ -90,11 +90,12 @@ class ProcessScan:
                 elif timeline.attempts.first_death_at == position and index:
                     self._keep_tail(rows, numbers, index)
             index += 1
-        if 1 in (with_steps := all_cues.translate(_MAY_SHOW_PROGRESS)):
-            self.odometer.read(
-                itertools.compress(rows, with_steps),
-                itertools.compress(reversed(rows), with_steps[::-1]),
-            )
+        if (boundary := timeline.attempts.guessed_boundary) > self.first_step.after_row:
+            self.first_step = FirstStep(boundary)
+        if not self.first_step.done:
+            skipped = max(boundary + 1 - start, 0)
+            with_steps = all_cues[skipped:].translate(_MAY_SHOW_PROGRESS)
+            self.first_step.read(itertools.compress(rows[skipped:], with_steps))
         self._position += len(rows)
         self._previous = rows[-1]
 
@@ -140,6 +141,7 @@ class ProcessScan:
         )
         exception = LoggedException(snapshot.types, first, first.syntax.body, list(snapshot.frames))
         exception.handled, exception.statement = snapshot.handled, snapshot.statement
+        exception.retry_after = snapshot.retry_after
         own = list(itertools.takewhile(lambda line: line.syntax.kind in _PROSE, others))
         for line in own:
             if line.syntax.kind is Kind.TEXT:

@@ -30,7 +30,6 @@ class Tier(enum.IntEnum):
     FALLBACK = 4
     SYMPTOM = 5
     HARMLESS = 6
-    CHANCE = 7
 
 
 class Entry:
@@ -91,7 +90,7 @@ class LinePattern(NamedTuple):
 class Rulebook:
     def __init__(self, own: tuple[Rule, ...], shipped: bool, disable: tuple[str, ...]) -> None:
         taken = {*disable, *(rule.id for rule in own)}
-        rules = [(rule, False) for rule in own if rule.id not in disable]
+        rules = [(r, False) for r in own if r.id not in disable and r.role is not Role.CHANCE]
         if shipped:
             rules += [(r, True) for r in catalog().rules if taken.isdisjoint((r.id, *r.aliases))]
         self.entries = [Entry(rule, order, ours) for order, (rule, ours) in enumerate(rules)]

@@ -131,7 +131,7 @@ class Scan:
         if len(found) > _MAX_FOUND:
             found = best_few([(f, self._book.by_id[f.rule]) for f in found], _MAX_FOUND)
         shown = [*sorted(warnings), *failure.warnings][:_MAX_WARNINGS]
-        steps, epochs, elapsed = process.odometer.reading
+        epochs, steps = self._process.first_step.reading or (None, None)
         return Findings(
             digest=self._book.digest,
             found=tuple(found),
@@ -147,7 +147,6 @@ class Scan:
             reason=fit(clean(failure.reason[:4096]), _MAX_REASON) if failure.reason else None,
             steps=steps,
             epochs=epochs,
-            elapsed=elapsed,
             last_words=last_words,
             complained=complained,
         )

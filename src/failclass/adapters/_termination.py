@@ -48,7 +48,6 @@ def _shorter(source: Findings, size: int) -> Findings:
             evidence=place(finding.evidence),
             doubt=finding.doubt and fit(finding.doubt, size),
             unproved=finding.unproved and fit(finding.unproved, size),
-            chance=finding.chance and fit(finding.chance, size),
         )
 
     return attrs.evolve(

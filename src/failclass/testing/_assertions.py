@@ -19,7 +19,7 @@ from .._values import Verdict
 from ._bystander import bystander
 from ._engine_laws import grounded, order_free, portable, repeatable, total
 from ._noise import each_noise, noises
-from ._policy_laws import bounded, careful, changed_by_noise, fair, noise_proof
+from ._policy_laws import bounded, careful, changed_by_noise, fair, noise_proof, patient
 from ._samples import own_rules
 from ._search import Trial, counterexample, show
 
@@ -34,7 +34,10 @@ _LAWS: dict[str, tuple[Callable[[Policy], Trial], str]] = {
     "fair": (fair, "a stated preemption is never counted and never aborts"),
     "bounded": (bounded, "a job that never runs well is stopped"),
     "careful": (careful, "no recoverable failure aborts at first sight"),
+    "patient": (patient, "an outage as long as the shipped patience is outlasted"),
 }
+# Unless it is asked for by name, this law only warns: a policy may pass without it.
+_ADVISORY = "patient"
 _FIXES = {
     "noise_proof": "If a rule of yours matches what peers print when another rank dies, give it "
     'role = "symptom". If it matches ordinary output, narrow it.',
@@ -45,6 +48,8 @@ _FIXES = {
     "careful": "Narrow the rule with a longer `pattern` or an `unless`, or give it verdict = "
     '"count_and_retry". If no rule of yours is named, look at max_failures, abort_after and '
     "verdicts.",
+    "patient": "Raise max_failures, max_attempts or max_backoff, give backoff a value above 0, "
+    "or leave patience at its default. If a rule of yours is named, let it count and retry.",
 }
 
 
@@ -57,7 +62,7 @@ def check_policy(
     every broken law, with a small counterexample for each.
 
     Unless `laws` is given, the rules' own examples are tried too. A sure mistake fails, and a
-    likely one gives a warning.
+    likely one gives a warning. So does the law `patient`, unless `laws` names it.
     """
     __tracebackhide__ = True
     policy = checked_policy(policy)
@@ -69,10 +74,12 @@ def check_policy(
         if name not in policy.waive and (found := counterexample(trial(policy), examples, seed)):
             fix = f"\n    To fix: {_FIXES[name]}" if name in _FIXES else ""
             advice = f"\n    If this is meant, add {name!r} to the policy's waive list."
-            reports.append(
-                f"the law {name!r} is broken ({promise}):\n{found}{fix}"
-                + (advice if name in WAIVABLE_LAWS else "")
-            )
+            report = f"the law {name!r} is broken ({promise}):\n{found}{fix}"
+            report += advice if name in WAIVABLE_LAWS else ""
+            if name == _ADVISORY and laws is None:
+                warnings.warn(report, stacklevel=2)
+            else:
+                reports.append(report)
     if reports:
         raise AssertionError("\n\n".join(reports))
 

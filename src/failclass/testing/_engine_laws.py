@@ -95,6 +95,7 @@ def order_free(policy: Policy) -> Trial:
     # Equal evidence from two sources is where the order of arrival could break a tie.
     swept = [*samples(own_rules(policy)), *examples(catalog().rules)[::8]]
     twins = [[failure, attrs.evolve(failure, phase="restore")] for failure in swept]
+    twins.append([Failure(), Failure(phase="probe", consecutive=1)])
     sweep = [{"life": [{"failure": left, "attempt": 1}], "chunk_size": 1} for left in twins]
     cases = {"life": lives(policy), "chunk_size": st.integers(1, 64)}
     return Trial(complaint, st.fixed_dictionaries(cases), sweep)

@@ -41,6 +41,16 @@ from ._strategies import (
 
 _MAX_PREEMPTIONS = 1000
 _SHORT_LIMIT = 10
+_OUTAGES = (
+    "ConnectionRefusedError: [Errno 111] Connection refused",
+    "requests.exceptions.HTTPError: 503 Server Error: Service Unavailable",
+    "socket.gaierror: [Errno -3] Temporary failure in name resolution",
+    "OSError: [Errno 116] Stale file handle",
+    "sqlite3.OperationalError: database is locked",
+    "OSError: [Errno 98] Address already in use",
+    "[Rank 0] Watchdog caught collective operation timeout",
+)
+_QUICK_DEATH = 10  # Seconds.
 
 
 def noise_proof(policy: Policy) -> Trial:
@@ -78,10 +88,7 @@ def changed_by_noise(failure: Failure, noise: Noise, policy: Policy) -> str | No
         # A kill says as much as a bare exception type does, and one symptom as much as another.
         if tier > Tier.CAUSE:
             noise = attrs.evolve(noise, killed_peer=False)
-        # Peers that wait have found the input that this rank missed, so it may be chance.
-        entry = book_of(policy).by_id.get(alone.rule or "")
-        missed = entry and entry.rule.depends_on_value and alone.category is Category.CONFIG
-        if tier > Tier.FALLBACK or missed:
+        if tier > Tier.FALLBACK:
             noise = attrs.evolve(noise, peers=())
     attempt = noisy(failure, noise)
     return _changed(alone, f"as {show(attempt)}", classify(attempt, policy))
@@ -206,3 +213,23 @@ def careful(policy: Policy) -> Trial:
     one = st.builds(noisy, meeting(rules), noises())
     several = st.lists(meeting(rules), min_size=2, max_size=4)
     return Trial(complaint, st.fixed_dictionaries({"attempt": one | several}), sweep())
+
+
+def patient(policy: Policy) -> Trial:
+    """An outage as long as the shipped patience is outlasted."""
+
+    def complaint(failure: Failure, host: str | None = None) -> str | None:
+        findings = Scanner(policy).finish(attrs.evolve(failure, host=host))
+        outage = Policy().patience[classify(failure).category]
+        history, clock = None, 0.0
+        while clock < outage:
+            decision = classify(findings, policy, history, runtime=_QUICK_DEATH)
+            if decision.verdict is Verdict.ABORT:
+                return f"{clock:.0f} s into an outage of {outage} s, it gives\n{decision}"
+            history, clock = decision.history, clock + decision.delay + _QUICK_DEATH
+        return None
+
+    outages = [Failure(log=log, exit_code=1) for log in _OUTAGES]
+    hosts = st.integers(0, 999).map("gpu-{}".format)  # They change the jitter.
+    cases = {"failure": st.sampled_from(outages), "host": hosts}
+    return Trial(complaint, st.fixed_dictionaries(cases), [{"failure": each} for each in outages])

@@ -12,7 +12,7 @@ import attrs
 from .._config.catalog import catalog
 from .._config.check import as_failure
 from .._failure import Failure
-from .._policy import Policy
+from .._policy import Policy, book_of
 from .._rule import Rule, examples_of, facts_for, usual_verdict
 from .._values import Category, Role, Verdict
 from ._regex_samples import finds, texts_matching
@@ -32,7 +32,8 @@ def samples(rules: Iterable[Rule]) -> list[Failure]:
 
 
 def own_rules(policy: Policy) -> list[Rule]:
-    return [rule for rule in policy.rules if rule.id not in policy.disable]
+    in_force = {entry.rule.id for entry in book_of(policy).entries if not entry.shipped}
+    return [rule for rule in policy.rules if rule.id in in_force]
 
 
 def shipped(*roles: Role) -> list[Rule]:

@@ -103,6 +103,7 @@ def policies() -> st.SearchStrategy[Policy]:
             "count_preemption": st.booleans(),
             "free_retries": st.dictionaries(kinds, st.integers(-1, 3)),
             "abort_after": st.dictionaries(categories, st.none() | st.integers(1, 4), max_size=3),
+            "patience": st.dictionaries(categories, st.floats(0, 3600), max_size=3),
             "second_chance": st.booleans(),
             "probe_threshold": st.integers(1, 4),
             "backoff": st.floats(0, 60),

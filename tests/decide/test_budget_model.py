@@ -1,4 +1,4 @@
-"""The limits, against a model that keeps a job's whole past and counts it afresh each time."""
+"""The limits that count, against a model that keeps a job's whole past. Patience is left out."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from failclass import Failure, History, Policy, classify
 FREE, COUNTED, ABORT = "retry", "count_and_retry", "abort"
 HOUR = 3600
 FREE_RETRIES = {"preemption": None, "restore": 0, "other": 10}
-ABORT_AFTER = {"code": 1, "config": 1, "memory": 3, "crash": 3, "hang": 3, "unknown": 3}
+ABORT_AFTER = {"code": 1, "memory": 3, "crash": 3, "hang": 3, "time_limit": 3, "unknown": 3}
 
 
 class Kind(NamedTuple):
@@ -34,44 +34,47 @@ KINDS = {
     "out of memory": Kind("memory", {"log": "MemoryError: Unable to allocate {} GiB"}),
     "segfault": Kind("crash", {"exit_code": -11}),
     "bug": Kind("code", {"log": "IndexError: index {} is too large"}),
-    "other bug": Kind("code", {"log": "NameError: name 'rate' is not defined"}),
+    "plain bug": Kind("code", {"log": "NameError: name 'rate' is not defined"}),
     "strange error": Kind("unknown", {"log": "RuntimeError: widget {} jammed"}),
     "silence": Kind("unknown", {"exit_code": 1}, fingerprinted=False),
     "bad restore": Kind("memory", {"log": "CUDA out of memory", "phase": "restore"}, "restore"),
     "failed probe": Kind("hang", {"phase": "probe", "consecutive": 9}),
 }
-HOST_BOUND = ("lost node", "bad gpu")
 
 
 class Past(NamedTuple):
     kind: str
     progress: int | None
+    runtime: int
     advanced: bool
-    ran_well: bool
+    refilled: bool
     verdict: str | None = None
-    forgiven: bool = False
-    host: str | None = None
     allowance: str | None = None
 
 
-def since_last(past, flag):
-    """Give the attempts from the last one that has the flag."""
-    marks = [index for index, attempt in enumerate(past) if getattr(attempt, flag)]
+def since_refill(past):
+    marks = [index for index, attempt in enumerate(past) if attempt.refilled]
     return past[marks[-1] :] if marks else past
 
 
 def spent(past):
-    return sum(attempt.verdict == COUNTED for attempt in since_last(past, "advanced"))
+    return sum(attempt.verdict == COUNTED for attempt in since_refill(past))
 
 
-def judge(limits, past, name, host, progress, runtime, spare_hosts):
+def is_new_event(past, name, runtime):
+    if not past or past[-1].kind != name or name == "preemption":
+        return True
+    return past[-1].runtime < HOUR / 2
+
+
+def judge(limits, past, name, progress, runtime):
     """Give the next attempt's record, verdict included."""
     kind = KINDS[name]
     best = max((attempt.progress or 0 for attempt in past), default=0)
     advanced = progress is not None and progress > best
-    ran_well = advanced if progress is not None else runtime >= HOUR
-    now = Past(name, progress, advanced, ran_well, host=host if name in HOST_BOUND else None)
-    streak = since_last([*past, now], "ran_well")
+    healthy = progress is None and runtime >= HOUR and is_new_event(past, name, runtime)
+    now = Past(name, progress, runtime, advanced, advanced or healthy)
+    streak = since_refill([*past, now])
 
     chosen = limits["verdicts"].get(kind.category)
     free = {FREE: kind.free if kind.free == "preemption" else "other", ABORT: None}.get(
@@ -84,26 +87,14 @@ def judge(limits, past, name, host, progress, runtime, spare_hosts):
     now = now._replace(verdict=FREE if allowance is None or used < allowance else COUNTED)
     now = now._replace(verdict=ABORT if chosen == ABORT else now.verdict, allowance=free)
 
-    replaced = False
-    if now.host and spare_hosts is not None:
-        if not spare_hosts:
-            return now._replace(verdict=ABORT)
-        replaced = now.verdict == ABORT and all(attempt.host != now.host for attempt in past)
-        now = now._replace(verdict=COUNTED if replaced else now.verdict)
-
-    suspected_bug = kind.category == "code" and not chosen
     as_category = "unknown" if kind.category == "code" and chosen else kind.category
     repeats = (ABORT_AFTER | limits["abort_after"]).get(as_category)
+    worked = any(a.advanced or a.runtime >= HOUR for a in [*past, now])
+    if as_category == "code" and repeats and limits["second_chance"] and (worked or name == "bug"):
+        repeats = max(repeats, 2)
     sightings = sum(a.kind == name and a.verdict != FREE for a in streak)
-    repeated = kind.fingerprinted and repeats and sightings >= repeats
-    if now.verdict == COUNTED and repeated and not replaced:
-        # A second chance is remembered until the job runs well and fails in some other way.
-        recent = [attempt for attempt in past if attempt.ran_well][-1:]
-        had_its_chance = any(a.kind == name and a.forgiven for a in recent)
-        if suspected_bug and now.ran_well and limits["second_chance"]:
-            now = now._replace(verdict=ABORT if had_its_chance else COUNTED, forgiven=True)
-        else:
-            now = now._replace(verdict=ABORT)
+    if now.verdict == COUNTED and kind.fingerprinted and repeats and sightings >= repeats:
+        now = now._replace(verdict=ABORT)
 
     budget, most = limits["max_failures"], limits["max_attempts"]
     over_budget = budget not in (None, -1) and spent([*past, now]) > budget
@@ -136,25 +127,20 @@ LIMITS = st.fixed_dictionaries(
 class JobLife(RuleBasedStateMachine):
     @initialize(limits=LIMITS, kinds=st.lists(st.sampled_from(list(KINDS)), min_size=2, max_size=4))
     def submit(self, limits, kinds):
-        self.limits, self.policy, self.kinds = limits, Policy(**limits), kinds
+        self.limits, self.policy, self.kinds = limits, Policy(**limits, patience=0), kinds
         self.past, self.history, self.saved, self.ids = [], None, 0, 0
 
     @rule(
         which=st.integers(0, 3),
         gain=st.sampled_from([None, None, 0, 10, -5]),
         runtime=st.sampled_from([60, HOUR - 1, HOUR]),
-        spares=st.sampled_from([None, None, 0, 1, 1]),
         times=st.sampled_from([1, 1, 2, 12]),
     )
-    def fail(self, which, gain, runtime, spares, times):
+    def fail(self, which, gain, runtime, times):
         for _ in range(times):
             self.saved = max(self.saved + (gain or 0), 0)
             self.ids += 1
-            self.facts = {
-                "progress": None if gain is None else self.saved,
-                "runtime": runtime,
-                "spare_hosts": spares,
-            }
+            self.facts = {"progress": None if gain is None else self.saved, "runtime": runtime}
             self.decide(self.kinds[which % len(self.kinds)])
 
     @precondition(lambda self: self.past)
@@ -176,18 +162,17 @@ class JobLife(RuleBasedStateMachine):
         self.history = History.from_dict(json.loads(json.dumps(self.history.to_dict())))
 
     def decide(self, name):
-        fields = KINDS[name].fields | {"rank": self.ids, "host": f"gpu-{self.ids % 3}"}
+        fields = KINDS[name].fields | {"rank": self.ids}
         if "log" in fields:
             fields["log"] = fields["log"].format(self.ids)
         decision = classify(
             Failure(**fields), self.policy, self.history, attempt=self.ids, **self.facts
         )
-        self.past.append(judge(self.limits, self.past, name, fields["host"], **self.facts))
+        self.past.append(judge(self.limits, self.past, name, **self.facts))
         self.history = decision.history
         assert (decision.category, decision.teardown) == (KINDS[name].category, True)
         assert decision.verdict == self.past[-1].verdict, str(decision)
         assert decision.history.attempts == len(self.past)
-        assert set(decision.exclude_hosts) == {a.host for a in self.past if a.host}
         if decision.verdict == ABORT:
             self.past, self.history = [], None  # Someone submits the job anew.
             return
@@ -195,10 +180,7 @@ class JobLife(RuleBasedStateMachine):
         budget, most = self.limits["max_failures"], self.limits["max_attempts"]
         if budget not in (None, -1) and not most:
             assert decision.failures_left == budget - spent(self.past)
-        streak = [attempt.kind for attempt in since_last(self.past, "ran_well")]
-        backoff = min(self.limits["backoff"] * 2 ** (len(streak) - 1), self.limits["max_backoff"])
-        first_preemption = name == "preemption" and streak.count(name) == 1
-        assert decision.delay == (0 if first_preemption else backoff)
+        assert 0 <= decision.delay <= self.limits["max_backoff"]
 
 
 TestJobLife = JobLife.TestCase

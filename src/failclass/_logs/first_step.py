@@ -1,0 +1,52 @@
+"""The epoch and step at which an attempt began to work. A later one shows that it resumed."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+
+from .._text import lazy
+from .progress import counter_matches
+
+_TRIED = 200  # Rows. Settings such as `save_step: 500` come first, and may be many.
+_SAMPLED = 3  # A resumed progress bar is drawn at zero before it jumps.
+_WORK = lazy(r"(?i)loss|reward|resum|\d/\d+ \[|it/s|s/it|^\W{0,3}(?:step|iter|epoch)\w{0,6} \d")
+_VALIDATION = lazy(r"(?i)\b(?:e?val(?:idat\w+|uat\w+|id)?|test(?:ing)?|sanity)\b")
+_NUMBER = lazy(r"\d{1,12}(?:\.\d{1,6})?")
+
+
+class FirstStep:
+    def __init__(self, after_row: int) -> None:
+        self.after_row = after_row
+        self._samples: list[tuple[float, float]] = []
+        self._tried = 0
+
+    @property
+    def reading(self) -> tuple[float, float] | None:
+        return max(self._samples, default=None)
+
+    @property
+    def done(self) -> bool:
+        return len(self._samples) >= _SAMPLED or self._tried >= _TRIED
+
+    def read(self, rows: Iterable[bytes]) -> None:
+        """Take rows that may show progress."""
+        for row in itertools.takewhile(lambda _: not self.done, rows):
+            self._tried += 1
+            if sample := _position(row[:400].decode("latin-1")):
+                self._samples.append(sample)
+
+
+def _position(text: str) -> tuple[float, float] | None:
+    if not _WORK().search(text) or not (matches := counter_matches(text)):
+        return None
+    if _VALIDATION().search(text, 0, matches[0].end()):
+        return None
+    epochs: list[float] = []
+    steps: list[float] = []
+    for match in matches:
+        metric = text.endswith("_", 0, match.start()) and "." in match[0].rstrip(".")
+        number = _NUMBER().match((match[2] or match[3]).replace(",", ""))
+        if number and match[1] != "loss" and not metric:  # Lightning's `train_loss_epoch=3.36`.
+            (epochs if match[1] == "epoch" else steps).append(float(number[0]))
+    return (max(epochs, default=0), max(steps, default=0)) if epochs or steps else None
