@@ -1,13 +1,13 @@
 """A job died: retry, count and retry, or abort?"""
 
 from ._classify import classify
-from ._config.loading import load_patterns, load_policy
 from ._decision import Alternative, Decision
 from ._failure import Failure
 from ._history import History
-from ._matching.scanner import Scanner
+from ._loading import load_patterns, load_policy
 from ._policy import Policy
 from ._rule import Rule
+from ._scanner import Scanner
 from ._schema import PolicyError
 from ._values import Basis, Category, Evidence, Findings, Role, Verdict
 

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
-from ._cause.blame import blame
+from ._blame.blame import blame
 from ._decide.decision import decide, probe_again
 from ._decide.state import Case, Run
 from ._decision import Decision
 from ._failure import Failure, as_int
 from ._history import History
-from ._logs.hosts import is_valid_host
-from ._matching.rulebook import Rulebook, Tier
-from ._matching.scanner import checked_policy, scan_all
-from ._policy import Policy, book_of
+from ._match.rulebook import Rulebook, Tier, book_of
+from ._policy import Policy
+from ._read.hosts import is_valid_host
+from ._scanner import checked_policy, scan_all
 from ._text import clean, digest
 from ._values import Findings
 

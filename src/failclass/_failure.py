@@ -11,7 +11,7 @@ from typing import SupportsIndex
 
 import attrs
 
-from ._logs.live_exceptions import snapshot
+from ._live_exceptions import snapshot
 from ._snapshot import ExceptionSnapshot
 from ._storage import Stored
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import attrs
 
-from ._config.catalog import catalog
-from ._matching.rulebook import Entry, Rulebook, rulebook
+from ._catalog import catalog
 from ._rule import Rule, rule_from_table, table_of_rule
 from ._schema import (
     FrozenDict,
@@ -120,15 +119,6 @@ class Policy(Picklable):
         if "format" in table:
             table = {key: item for key, item in table.items() if plain_word(key) in _PARSERS}
         return cls(**_checked(table))
-
-
-def book_of(policy: Policy) -> Rulebook:
-    return rulebook(policy.rules, policy.catalog, policy.disable)
-
-
-def verdict_of(entry: Entry, policy: Policy) -> Verdict:
-    """A rule's own verdict stands; without one, its category's does."""
-    return entry.rule.verdict or policy.verdicts.get(entry.rule.category) or entry.verdict
 
 
 def _as_fields(data: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import attrs
 
 from . import _exit_codes
 from ._failure import PHASES, Failure
-from ._matching.timeouts import fault_of
+from ._regexes import fault_of
 from ._schema import (
     FrozenDict,
     Parser,

@@ -29,7 +29,6 @@ class ExceptionSnapshot(Picklable):
     ended: float | None = None
     output: str = ""
     statement: str = ""  # The code of the innermost frame.
-    retry_after: float | None = None
 
 
 Link = ExceptionSnapshot  # The name in released pickles.

@@ -22,8 +22,8 @@ import attrs
 from ._decision import Decision
 from ._failure import Failure
 from ._history import History
-from ._matching.scanner import Scanner
 from ._policy import Policy
+from ._scanner import Scanner
 from ._text import digest
 from ._values import Findings
 

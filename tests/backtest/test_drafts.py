@@ -9,7 +9,7 @@ from samples import PREEMPTED, steps, traceback
 
 from failclass import Failure, Policy, classify, load_policy
 from failclass._backtest.drafts import draft
-from failclass._config.catalog import toml
+from failclass._catalog import toml
 from failclass._text import clean
 
 

@@ -9,10 +9,10 @@ import pytest
 from samples import fail_fast
 
 from failclass import Category, Failure, Policy
-from failclass._config.catalog import catalog
-from failclass._config.check import check_rules
-from failclass._matching.literals import UNKNOWN, skeletons
-from failclass._policy import book_of
+from failclass._catalog import catalog
+from failclass._check.check import check_rules
+from failclass._match.literals import UNKNOWN, skeletons
+from failclass._match.rulebook import book_of
 from failclass._rule import examples_of, table_of_rule
 
 if sys.version_info >= (3, 11):

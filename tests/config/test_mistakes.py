@@ -7,7 +7,7 @@ import pytest
 from samples import decide, traceback
 
 from failclass import Failure, Policy, Rule, classify, load_patterns
-from failclass._config.check import check_rules
+from failclass._check.check import check_rules
 from failclass.testing import _assertions, check_policy
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

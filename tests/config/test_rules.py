@@ -8,9 +8,9 @@ import pytest
 from samples import decide
 
 from failclass import Failure, Policy, PolicyError, Rule
-from failclass._config.catalog import toml
-from failclass._config.check import check_rules
-from failclass._config.unproven import unproven_regexes
+from failclass._catalog import toml
+from failclass._check.check import check_rules
+from failclass._check.unproven import unproven_regexes
 from failclass._rule import ShippedRule, examples_of, table_of_rule
 
 TEXT = r"""

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, Phase, find, given, settings
 from hypothesis import strategies as st
 
 from failclass import Failure, Policy, Rule, Verdict, classify
-from failclass._config.catalog import catalog
+from failclass._catalog import catalog
 from failclass._policy import WAIVABLE_LAWS
 from failclass.testing import assert_verdict, attempts, check_policy, failures, lives, policies
 from failclass.testing._bystander import ENDINGS, FORMS, bystander, strong_words

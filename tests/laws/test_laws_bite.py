@@ -8,9 +8,9 @@ import pytest
 from failclass import History, Policy, Rule, Scanner, _classify
 from failclass._decide import delays, steps
 from failclass._decide.state import Case
-from failclass._logs import decoding, timeline
-from failclass._matching import matcher, process_scan
-from failclass._policy import book_of
+from failclass._match import matcher, process_scan
+from failclass._match.rulebook import book_of
+from failclass._read import decoding, timeline
 from failclass.testing import check_policy
 
 TOO_WIDE = [

@@ -19,7 +19,7 @@ from failclass import (
     classify,
     load_policy,
 )
-from failclass._config.catalog import catalog
+from failclass._catalog import catalog
 from failclass.adapters import _termination
 from failclass.files import read_error_files, read_history
 

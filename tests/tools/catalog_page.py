@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from failclass._config.catalog import catalog
+from failclass._catalog import catalog
 from failclass._rule import NEVER_BLAMED, usual_verdict
 
 PAGE = Path(__file__).parents[2] / "docs" / "catalog.md"

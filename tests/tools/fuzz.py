@@ -17,7 +17,7 @@ import attrs
 with atheris.instrument_imports(include=["failclass"]):
     import failclass
     from failclass import adapters
-    from failclass._config.catalog import catalog
+    from failclass._catalog import catalog
     from failclass._rule import examples_of
     from failclass.adapters import _termination
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from .._classify import classify
 from .._failure import Failure
-from .._policy import Policy, book_of
+from .._match.rulebook import book_of
+from .._policy import Policy
 from .._rule import Rule
 from .._schema import PolicyError
 from .._values import Role

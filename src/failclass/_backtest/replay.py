@@ -10,7 +10,8 @@ from .._classify import classify
 from .._decision import Decision
 from .._failure import Failure
 from .._history import History
-from .._policy import Policy, book_of
+from .._match.rulebook import book_of
+from .._policy import Policy
 from .._values import Category, Findings, Verdict
 from ..files import scan_file
 from .folders import log_files

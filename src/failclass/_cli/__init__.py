@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from .. import __version__, _exit_codes
-from .._config.loading import load_policy
+from .._loading import load_policy
 from .._policy import Policy
 from .._text import clean
 from .._values import Verdict

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from .._config.loading import load_policy
+from .._loading import load_policy
 from .._policy import Policy
 
 _PROGRESS_EVERY = 0.2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from .._config.check import check_rules
+from .._check.check import check_rules
 from .._policy import Policy
 from .._text import clean
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import json
 
-from .._policy import Policy, book_of, verdict_of
+from .._match.rulebook import book_of, verdict_of
+from .._policy import Policy
 from .._rule import NEVER_BLAMED, table_of_rule
 
 

@@ -20,8 +20,8 @@ from .. import _exit_codes
 from .._classify import classify
 from .._decision import Decision
 from .._failure import Failure
-from .._matching.scanner import Scanner
 from .._policy import Policy
+from .._scanner import Scanner
 from .._text import clean
 from .._values import STATUS, Findings, Verdict
 from ..adapters import _termination

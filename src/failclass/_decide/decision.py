@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from .._cause.explanation import hint_for
+from .._blame.explanation import hint_for
 from .._decision import Decision
 from .._history import Attempt, Counters, History
 from .._text import fit

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from .._logs.hosts import is_valid_host
+from .._read.hosts import is_valid_host
 from .._text import digest
 from .._values import Basis, Verdict
 from .state import Case, State

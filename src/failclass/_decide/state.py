@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from .._cause.blame import Blame
+from .._blame.blame import Blame
 from .._history import Counters
 from .._policy import Policy
 from .._values import Basis, Verdict

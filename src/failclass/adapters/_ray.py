@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import attrs
 
 from .._failure import Failure
-from .._logs.live_exceptions import snapshot
+from .._live_exceptions import snapshot
 from .._snapshot import ExceptionSnapshot, chains_of
 
 # In a task's traceback, an actor's death and a node's death.

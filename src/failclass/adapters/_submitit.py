@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 import attrs
 
 from .._failure import Failure
-from .._matching.scanner import Scanner, checked_policy
 from .._policy import Policy
+from .._scanner import Scanner, checked_policy
 from .._values import Findings
 from ._slurm import from_slurm
 

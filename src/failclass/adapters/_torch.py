@@ -15,10 +15,10 @@ from typing import Any
 import attrs
 
 from .._failure import Failure
-from .._logs.worker_records import STOCK_MESSAGE, stopped_by_agent
-from .._matching.scanner import checked_policy
 from .._policy import Policy
+from .._scanner import checked_policy
 from .._values import Findings
+from .._worker_records import STOCK_MESSAGE, stopped_by_agent
 from ..files import scan_file
 
 _SUMMARY_HOST = re.compile(r"^  host {6}: (\S+)$", re.MULTILINE)

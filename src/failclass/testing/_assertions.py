@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 
 from hypothesis import strategies as st
 
+from .._check.check import problems_of
+from .._check.mistakes import likely_mistakes
 from .._classify import classify
-from .._config.check import problems_of
-from .._config.mistakes import likely_mistakes
 from .._failure import Failure
-from .._matching.scanner import checked_policy
 from .._policy import WAIVABLE_LAWS, Policy
+from .._scanner import checked_policy
 from .._schema import PolicyError, many, one_of
 from .._values import Verdict
 from ._bystander import bystander

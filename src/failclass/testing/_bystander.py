@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 import attrs
 from hypothesis import strategies as st
 
+from .._catalog import catalog
 from .._classify import classify
-from .._config.catalog import catalog
 from .._failure import Failure
-from .._policy import Policy, book_of, verdict_of
+from .._match.rulebook import book_of, verdict_of
+from .._policy import Policy
 from .._values import Basis, Verdict
 from ._samples import examples, own_rules, traceback_of
 from ._search import Case, Trial

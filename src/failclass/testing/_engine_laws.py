@@ -13,13 +13,13 @@ import attrs
 from hypothesis import strategies as st
 
 from .. import _exit_codes
+from .._catalog import catalog
 from .._classify import classify
-from .._config.catalog import catalog
 from .._decision import Decision
 from .._failure import Failure
-from .._matching.scanner import Scanner
 from .._policy import Policy
 from .._rule import Rule
+from .._scanner import Scanner
 from .._text import ESCAPE
 from .._values import Evidence, Findings
 from ._noise import lines_of

@@ -11,12 +11,12 @@ from typing import Any
 import attrs
 from hypothesis import strategies as st
 
+from .._catalog import catalog
 from .._classify import classify
-from .._config.catalog import catalog
 from .._failure import Failure
-from .._logs.decoding import RowDecoder
-from .._logs.launchers import sign_in
-from .._logs.line_syntax import syntax_of
+from .._read.decoding import RowDecoder
+from .._read.launchers import sign_in
+from .._read.line_syntax import syntax_of
 from .._values import Role
 from ._samples import examples, shipped
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 import attrs
 from hypothesis import strategies as st
 
+from .._catalog import catalog
 from .._classify import classify
-from .._config.catalog import catalog
 from .._decision import Decision
 from .._failure import Failure
-from .._matching.rulebook import Tier
-from .._matching.scanner import Scanner
-from .._policy import Policy, book_of
+from .._match.rulebook import Tier, book_of
+from .._policy import Policy
 from .._rule import usual_verdict
+from .._scanner import Scanner
 from .._values import Category, Role, Verdict
 from ._live import printed, raised
 from ._noise import Noise, each_noise, noises, noisy

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 import regex
 
-from .._matching.regex_syntax import SPECIAL, Group, Part, Repeat, parse
+from .._regex_syntax import SPECIAL, Group, Part, Repeat, parse
 
 _REFERENCE = re.compile(r"(?:\\(?=[1-9])|\\g<|\(\?P=)(\w+)")
 _NO_WIDTH = re.compile(r"[(^$]|\{.|\\[bBAZzGKmM]")

@@ -9,10 +9,11 @@ from typing import Any
 
 import attrs
 
-from .._config.catalog import catalog
-from .._config.check import as_failure
+from .._catalog import catalog
+from .._check.check import as_failure
 from .._failure import Failure
-from .._policy import Policy, book_of
+from .._match.rulebook import book_of
+from .._policy import Policy
 from .._rule import Rule, examples_of, facts_for, usual_verdict
 from .._values import Category, Role, Verdict
 from ._regex_samples import finds, texts_matching

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 import attrs
 from hypothesis import strategies as st
 
-from .._config.catalog import catalog
-from .._config.check import as_failure
+from .._catalog import catalog
+from .._check.check import as_failure
 from .._failure import PHASES, Failure
-from .._matching.scanner import checked_policy
 from .._policy import Policy
 from .._rule import Rule
+from .._scanner import checked_policy
 from .._values import Category, Role, Verdict
 from ._live import printed, raised
 from ._noise import lines_of, noises, noisy

@@ -1,0 +1,207 @@
+"""Pick one root cause from all that an attempt left, in four steps.
+
+1. `standing`: each finding is fatal, doubtful or survived. `proofs` has judged it by its own log.
+2. `ranking`: take the findings of the best standing, and among them of the best tier.
+3. `effects`: drop those that another one explains.
+4. Here: if the verdicts left disagree, or the root cause is in doubt, count and retry.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .._decision import Alternative
+from .._judge.ranking import Suspect, priority_of
+from .._judge.standing import Standing, doubt_of, is_overruled
+from .._match.rulebook import Tier, book_of, verdict_of
+from .._policy import Policy
+from .._values import Category, Evidence, Findings, Verdict
+from .effects import without_effects
+from .explanation import alternatives
+from .fingerprint import fingerprint
+
+_SLOWEST_EXIT = 120.0  # A culprit may take this long to clean up after its peers have noticed.
+_MOST_CAREFUL_FIRST = (Verdict.COUNT_AND_RETRY, Verdict.RETRY, Verdict.ABORT)
+
+
+class Blame(NamedTuple):
+    """The root cause.
+
+    `doubt` says why its own verdict gave way to count_and_retry. `plain` says that it, or an error
+    blamed with it, depends on no value. `doubted` is another error that may be the real cause.
+    """
+
+    root: Suspect | None
+    verdict: Verdict
+    evidence: Evidence | None
+    fingerprint: str | None
+    alternatives: tuple[Alternative, ...]
+    doubt: str | None
+    plain: bool = False
+    doubted: Evidence | None = None
+    hosts: tuple[str, ...] = ()
+    followers: int = 0
+
+    @property
+    def category(self) -> Category:
+        return self.root.entry.rule.category if self.root else Category.UNKNOWN
+
+
+def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
+    suspects = sorted(_suspects(sources, policy), key=_order)
+    best = [
+        s
+        for s in suspects
+        if s.priority == suspects[0].priority and s.priority.standing < Standing.SURVIVED
+    ]
+    left, effects = without_effects(best)
+    root = min(left, key=lambda s: _MOST_CAREFUL_FIRST.index(s.verdict), default=None)
+    last_words, complained = _last_words(sources)
+    if (
+        root
+        and last_words
+        and complained
+        and root.finding.doubt
+        and root.finding.rank != last_words.rank
+    ):
+        root = None  # Another rank's own complaint says more than an error that is in doubt.
+    others = alternatives(suspects, root, effects)
+    unseen = _blind_spot(sources, policy, root)
+    evidence, name = _identity(root, last_words, complained)
+    name = None if unseen else name
+    if root is None:
+        usual = None if unseen else policy.verdicts.get(Category.UNKNOWN)
+        return Blame(None, usual or Verdict.COUNT_AND_RETRY, evidence, name, others, unseen)
+    doubt = unseen or _disagreement(root, left) or doubt_of(root.finding, root.verdict)
+    doubt = doubt or _too_late(root, suspects)
+    verdict = Verdict.COUNT_AND_RETRY if doubt else root.verdict
+    unexplained = complained and (root.entry.is_kill or root.entry.tier is Tier.SYMPTOM)
+    doubted = _doubted(root, suspects) or (last_words if unexplained else None)
+    return Blame(
+        root=root,
+        verdict=verdict,
+        evidence=evidence,
+        fingerprint=name,
+        alternatives=others,
+        doubt=doubt,
+        plain=not all(suspect.entry.rule.depends_on_value for suspect in left),
+        doubted=doubted if verdict is Verdict.COUNT_AND_RETRY and doubted != evidence else None,
+        hosts=_bad_hosts(left, suspects),
+        followers=_followers(sources, root),
+    )
+
+
+def _suspects(sources: Sequence[Findings], policy: Policy) -> Iterator[Suspect]:
+    by_id = book_of(policy).by_id
+    another_failed = any((s.found or s.last_words) and not s.succeeded for s in sources)
+    reasons = {source.reason for source in sources}
+    for index, source in enumerate(sources):
+        for finding in source.found:
+            if (entry := by_id.get(finding.rule)) and entry.tier <= Tier.SYMPTOM:
+                verdict = verdict_of(entry, policy)
+                overruled = is_overruled(entry, source.succeeded and another_failed, reasons)
+                priority = priority_of(finding, entry, verdict, overruled)
+                yield Suspect(priority, finding, entry, verdict, index, source.phase)
+
+
+def _order(suspect: Suspect) -> tuple[object, ...]:
+    """Among equals, show the earliest. The rest keeps the input's order from mattering."""
+    finding, evidence, entry = suspect.finding, suspect.finding.evidence, suspect.entry
+    most_telling = entry.order if entry.tier is Tier.SYMPTOM else 0
+    ended = math.inf if finding.ended is None else finding.ended
+    earliest = (ended, evidence.rank is None, evidence.line or math.inf, entry.order)
+    return suspect.priority, most_telling, earliest, evidence.rank or 0, _ByText(suspect)
+
+
+class _ByText:
+    """The last tie-break. It is rarely reached, and too slow to work out for every rank."""
+
+    def __init__(self, suspect: Suspect) -> None:
+        self.value = (suspect.finding, suspect.phase)
+
+    def __lt__(self, other: _ByText) -> bool:
+        return repr(self.value) < repr(other.value)
+
+
+def _disagreement(root: Suspect, left: list[Suspect]) -> str | None:
+    other = next((s for s in left if s.verdict is not root.verdict), None)
+    if other is None:
+        return None
+    return f"there is also a {other.entry.rule.category} error, and nothing shows which came first"
+
+
+def _too_late(root: Suspect, suspects: list[Suspect]) -> str | None:
+    """A bare exception, long after another rank saw trouble, is a survivor's on its way down."""
+    if root.entry.tier is not Tier.FALLBACK or root.verdict is not Verdict.ABORT:
+        return None
+    symptoms = [s for s in suspects if s.priority.level == (Standing.FATAL, Tier.SYMPTOM)]
+    first = min((s.finding.ended for s in symptoms if s.finding.ended), default=math.inf)
+    late = (root.finding.ended or 0) > first + _SLOWEST_EXIT
+    return "another rank failed long before it" if late else None
+
+
+def _blind_spot(sources: Sequence[Findings], policy: Policy, root: Suspect | None) -> str | None:
+    """Say what the rules could not see, if it might have outranked the root."""
+    book = book_of(policy)
+    stated = root is not None and root.priority.level <= (Standing.FATAL, Tier.STATED)
+    for name in sorted({name for source in sources for name in source.timed_out}):
+        entry = book.by_id.get(name)
+        if not stated or not entry or entry.tier <= Tier.STATED:
+            return f"rule {name} was cut off, and might have matched"
+    if not stated and any(source.digest != book.digest for source in sources):
+        return "some findings were made with other rules"
+    return None
+
+
+def _last_words(sources: Sequence[Findings]) -> tuple[Evidence | None, bool]:
+    """A complaint goes first, and then the process that ended first."""
+    best = min(
+        (source for source in sources if source.last_words),
+        key=lambda s: (not s.complained, s.ended or math.inf, repr(s.last_words)),
+        default=None,
+    )
+    return (best.last_words, best.complained) if best else (None, False)
+
+
+def _identity(
+    root: Suspect | None, words: Evidence | None, complained: bool
+) -> tuple[Evidence | None, str | None]:
+    """Give the evidence and the fingerprint. Where no rule names a cause, last words serve."""
+    named = root and (root.entry.says_why(root.finding.raised) or root.entry.is_kill)
+    if words and complained and not named:
+        return words, fingerprint("", words)
+    if root is None:
+        return words, None
+    evidence, telling = root.finding.evidence, root.finding.raised or root.entry.says_why(False)
+    # Every bare kill or exit code looks the same, whatever caused it.
+    return evidence, fingerprint(root.entry.rule.id, evidence) if telling else None
+
+
+def _doubted(root: Suspect, suspects: list[Suspect]) -> Evidence | None:
+    errors = (
+        s
+        for s in suspects
+        if s.verdict is Verdict.ABORT and s.priority.standing < Standing.SURVIVED
+    )
+    first = next(errors, None)
+    return first.finding.evidence if first and first.entry is not root.entry else None
+
+
+def _bad_hosts(left: list[Suspect], suspects: list[Suspect]) -> tuple[str, ...]:
+    """A host that showed the root cause's fault is bad, whenever its process ended."""
+    rules = {suspect.entry for suspect in left if suspect.entry.rule.host_bound}
+    bad = [
+        s.finding for s in suspects if s.entry in rules and s.priority.standing < Standing.SURVIVED
+    ]
+    hosts = {h for f in bad if not f.doubt for h in (f.evidence.host, *f.other_hosts) if h}
+    return tuple(sorted(hosts))
+
+
+def _followers(sources: Sequence[Findings], root: Suspect) -> int:
+    if root.priority.level >= (Standing.FATAL, Tier.SYMPTOM):
+        return 0
+    ranks = {source.rank for source in sources if source.followers}
+    unranked = sum(source.followers for source in sources if source.rank is None)
+    return unranked + len(ranks - {None, root.finding.evidence.rank})

@@ -1,0 +1,1 @@
+"""From the hits of one process, and what followed each, to findings with one standing each."""

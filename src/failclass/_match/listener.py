@@ -1,0 +1,105 @@
+"""Turn the lines and chains that the reader finds into hits."""
+
+from __future__ import annotations
+
+from .._read.events import Chain, Handling, Line, LogPoint
+from .._read.timeline import Timeline
+from .._text import EVIDENCE_SIZE
+from .chains import choose
+from .hits import Hit, Hits
+from .matcher import Match, Matcher
+from .rulebook import Rulebook, Tier
+
+_PASSED_OVER = (Handling.IGNORED, Handling.IN_THREAD)
+_MAX_REMEMBERED = 1000
+
+
+class Listener:
+    """It holds no reference to the reader, so a finished scan is freed at once."""
+
+    def __init__(self, book: Rulebook, matcher: Matcher, timeline: Timeline, hits: Hits) -> None:
+        self._book = book
+        self._matcher = matcher
+        self._timeline = timeline
+        self._hits = hits
+        self._warned: dict[tuple[int, ...], Hit] = {}
+
+    def on_line(self, line: Line) -> None:
+        quiet, timeline = line.syntax.quiet, self._timeline
+        if quiet and (first := self._warned.get(line.candidates)):
+            # One of a flood is enough to say that it did not count.
+            first.last_seen = line.position
+            return
+        handling = Handling.IGNORED if quiet else Handling.UNKNOWN
+        if entry := self._book.remembered.get(line.syntax.form):
+            self._hits.add(Hit(Match(entry, line), handling, timeline.mark(line), line.rank))
+            return
+        if not (matches := self._matcher.line(line)):
+            return
+        unmarked = LogPoint(line.position, line.stream)
+        said = [match for match in matches if not match.quoted]
+        if not said:
+            self._hits.add(Hit(matches[0], Handling.QUOTED, unmarked, line.rank))
+        for match in _chosen(said, handling):
+            if not _sees(match, handling):
+                point = unmarked
+            elif match.entry.conditional:
+                point = timeline.watch(line)
+            else:
+                point = timeline.mark(line)
+                if len(matches) == 1:
+                    self._remember(line.syntax.form, match, ())
+            self._hits.add(hit := Hit(match, handling, point, line.rank))
+            if (
+                quiet
+                and len(self._warned) < _MAX_REMEMBERED
+                and self._book.ignores_warnings(line.candidates)
+            ):
+                self._warned[line.candidates] = hit
+
+    def on_chain(self, chain: Chain) -> None:
+        root, key = chain.exceptions[0], None
+        simple = len(chain.exceptions) == len(root.lines) == 1 and not root.later_lines
+        if simple and not self._matcher.context:
+            form = root.lines[0].syntax.form
+            key = (form, root.types, tuple(root.frames), root.statement, chain.handling)
+        if entry := self._book.remembered.get(key):
+            chosen = [Match(entry, root.lines[0], None, root)]
+        else:
+            matches = [match for match in self._matcher.chain(chain) if not match.quoted]
+            chosen = _chosen(matches, chain.handling)
+            if key and len(chosen) == 1 and not chosen[0].in_a_value:
+                self._remember(key, chosen[0], root.types)
+        for match in chosen:
+            handling = Handling.QUOTED if chain.quoted and match.entry.shipped else chain.handling
+            hit = Hit(match, handling, chain.point, chain.rank)
+            hit.start = hit.row if match.on_later_line else chain.start
+            if match.in_a_value:
+                hit.doubt = "the words stand in a value that the error quotes"
+            self._hits.add(hit)
+
+    def _remember(self, form: object, match: Match, types: tuple[str, ...]) -> None:
+        """A thousand ranks print one error, each with its own numbers. Match it once."""
+        book, line = self._book, match.line
+        # Unless the evidence is the line's whole body, the match must be located each time.
+        shown = len(line.text) - line.syntax.body <= EVIDENCE_SIZE
+        shown = shown and (not match.found or match.found.start() >= line.syntax.body)
+        if (
+            shown
+            and not match.entry.rule.host_bound
+            and book.sees_only_form(line.candidates, types)
+        ):
+            if len(book.remembered) >= _MAX_REMEMBERED:
+                book.remembered = {}
+            book.remembered[form] = match.entry
+
+
+def _sees(match: Match, handling: Handling) -> bool:
+    rule = match.entry.rule
+    return handling not in _PASSED_OVER or rule.sees != "fatal" or match.entry.tier is Tier.HARMLESS
+
+
+def _chosen(matches: list[Match], handling: Handling) -> list[Match]:
+    """A rule that cannot see the event must not crowd out one that can."""
+    seeing = [match for match in matches if _sees(match, handling)]
+    return choose(matches if all(match.entry.conditional for match in seeing) else seeing)

@@ -1,0 +1,190 @@
+"""From one source of evidence to its findings, as a stream."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from ._failure import Failure
+from ._judge.conclusion import Conclusion, conclude
+from ._judge.findings import Place
+from ._judge.ranking import best_few
+from ._live_exceptions import is_abridged
+from ._match.matcher import Facts
+from ._match.process_scan import ProcessScan
+from ._match.rulebook import Rulebook, book_of
+from ._policy import Policy
+from ._read.decoding import Block, RowDecoder
+from ._regexes import Guard
+from ._snapshot import ExceptionSnapshot, chains_of
+from ._text import clean, fit, printable
+from ._values import Findings
+
+_MAX_FOUND = 10
+_MAX_WARNINGS = 4
+_MAX_REASON = 120
+_BATCH = 16
+_BATCH_SIZE = 1 << 18  # Characters of log. A generator of large logs is read one at a time.
+
+
+class Scanner:
+    """Reads one log, chunk by chunk, in bounded memory. Use a new one for each log.
+
+    Scan with the policy that will decide: findings hold only what its rules matched.
+    """
+
+    def __init__(self, policy: Policy | None = None) -> None:
+        self._scan: Scan | None = Scan(book_of(checked_policy(policy)), Guard())
+
+    def feed(self, chunk: str | bytes) -> None:
+        """Take the next part of the log. It may end anywhere, even inside a character."""
+        if not isinstance(chunk, (str, bytes, bytearray, memoryview)):
+            raise TypeError(f"a chunk must be str or bytes, not {type(chunk).__name__}")
+        self._running().feed(chunk)
+
+    def finish(self, failure: Failure | None = None) -> Findings:
+        """End the log. `failure` has what else is known: the exit code, the rank, the host."""
+        scan, self._scan = self._running(), None
+        return scan.finish(failure or Failure())
+
+    def _running(self) -> Scan:
+        if self._scan is None:
+            raise ValueError("this scanner has finished; make a new one for each log")
+        return self._scan
+
+
+_DEFAULT = Policy()
+
+
+def checked_policy(policy: Policy | None) -> Policy:
+    if policy is not None and not isinstance(policy, Policy):
+        raise TypeError(f"policy must be a Policy, not {type(policy).__name__}; see load_policy")
+    return policy or _DEFAULT
+
+
+def scan_all(sources: Iterable[Failure | Findings], book: Rulebook) -> Iterator[Findings]:
+    """Give each source's findings, in order."""
+    guard, batch, size = Guard(), [], 0
+    for source in sources:
+        if isinstance(source, Failure):
+            batch.append(source)
+            size += len(source.log or "")
+        if batch and (source is not batch[-1] or len(batch) >= _BATCH or size >= _BATCH_SIZE):
+            yield from Scan.together(batch, book, guard)
+            batch, size = [], 0
+        if isinstance(source, Findings):
+            yield source
+    if batch:
+        yield from Scan.together(batch, book, guard)
+
+
+class Scan:
+    """One source's scan. The scans of one call share a guard, so a runaway is cut off once."""
+
+    def __init__(self, book: Rulebook, guard: Guard) -> None:
+        self._book = book
+        self._guard = guard
+        self._rows = RowDecoder()
+        self._process = ProcessScan(book, guard)
+
+    def feed(self, chunk: str | bytes) -> None:
+        self._process.read(self._rows.feed(chunk))
+
+    def finish(self, failure: Failure) -> Findings:
+        self._process.read(self._last_blocks(failure))
+        return self._findings(failure)
+
+    @classmethod
+    def together(cls, failures: list[Failure], book: Rulebook, guard: Guard) -> list[Findings]:
+        """Take all through one stage before the next. For small logs that is much faster."""
+        scans = [cls(book, guard) for _ in failures]
+        blocks = list(map(cls._last_blocks, scans, failures))
+        firsts = [next(each, ([], ())) for each in blocks]
+        filtered = book.prefilter.candidates(list(itertools.chain(*(rows for rows, _ in firsts))))
+        start = 0
+        for scan, (rows, numbers), rest in zip(scans, firsts, blocks, strict=True):
+            scan._process.read_filtered(rows, numbers, filtered[start : start + len(rows)])
+            scan._process.read(rest)
+            start += len(rows)
+        return list(map(cls._findings, scans, failures))
+
+    def _last_blocks(self, failure: Failure) -> Iterator[Block]:
+        if failure.log:
+            yield from self._rows.feed(failure.log)
+        yield from self._rows.close()
+
+    def _findings(self, failure: Failure) -> Findings:
+        process = self._process
+        if failure.reason:  # Some platforms give a whole sentence.
+            process.read_text(failure.reason, own_output=False)
+        unread = [*self._rows.warnings, *filter(None, [self._rows.misread])]
+        if failure.exception and is_abridged(failure.exception):
+            unread.append("the exception has too many causes or members; some are unread")
+        warnings = set(unread)
+        chains = chains_of(failure.exception) if failure.exception else [[]]
+        found, followers, last_words, complained = _merged(
+            [
+                self._conclude(failure, index, chain, bool(unread), warnings)
+                for index, chain in enumerate(chains)
+            ]
+        )
+        if len(found) > _MAX_FOUND:
+            found = best_few([(f, self._book.by_id[f.rule]) for f in found], _MAX_FOUND)
+        shown = [*sorted(warnings), *failure.warnings][:_MAX_WARNINGS]
+        epochs, steps = self._process.first_step.reading or (None, None)
+        return Findings(
+            digest=self._book.digest,
+            found=tuple(found),
+            followers=len(followers - {None} or followers),
+            rank=failure.rank,
+            succeeded=failure.exit_code == 0,
+            phase=failure.phase,
+            consecutive=failure.consecutive,
+            started=failure.started,
+            ended=failure.ended,
+            timed_out=tuple(sorted(self._guard.cut_off)),
+            warnings=tuple([clean(warning[:4096]) for warning in shown]),
+            reason=fit(clean(failure.reason[:4096]), _MAX_REASON) if failure.reason else None,
+            steps=steps,
+            epochs=epochs,
+            last_words=last_words,
+            complained=complained,
+        )
+
+    def _conclude(
+        self,
+        failure: Failure,
+        index: int,
+        chain: list[ExceptionSnapshot],
+        unread: bool,
+        warnings: set[str],
+    ) -> Conclusion:
+        """The log and the exception are one process's; each member of a group is another's."""
+        process = ProcessScan(self._book, self._guard) if index else self._process
+        process.read_exception(chain)
+        process.timeline.passed_bounds |= unread
+        code, rank, preempted = None, failure.rank, failure.preempted
+        for error in chain:
+            code = code if error.exit_code is None else error.exit_code
+            rank = rank if error.rank is None else error.rank
+            preempted = preempted or error.preempted
+        if not index and failure.exit_code is not None:
+            code = failure.exit_code
+        labels = tuple(failure.labels.items())
+        facts = Facts(code, preempted, failure.reason, failure.phase, labels, failure.stopped_for)
+        name = clean(failure.source, 120, len(failure.source)) if failure.source else None
+        host = printable(failure.host)[:253] if failure.host else None
+        ended = chain[-1].ended if index and chain[-1].ended else failure.ended
+        conclusion = conclude(process, self._book, facts, Place(name, rank, host), ended)
+        warnings |= process.timeline.warnings
+        return conclusion
+
+
+def _merged(conclusions: list[Conclusion]) -> Conclusion:
+    if len(conclusions) == 1:
+        return conclusions[0]
+    last = max(conclusions, key=lambda each: (each.complained, each.last_words is not None))
+    return last._replace(
+        found=[finding for each in conclusions for finding in each.found],
+        followers=set().union(*(each.followers for each in conclusions)),
+    )
