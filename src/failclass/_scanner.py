@@ -114,27 +114,29 @@ class Scan:
         yield from self._rows.close()
 
     def _findings(self, failure: Failure) -> Findings:
-        process = self._process
-        if failure.reason:  # Some platforms give a whole sentence.
-            process.read_text(failure.reason, own_output=False)
+        if failure.reason:
+            self._process.read_reason(failure.reason)
         unread = [*self._rows.warnings, *filter(None, [self._rows.misread])]
         if failure.exception and is_abridged(failure.exception):
             unread.append("the exception has too many causes or members; some are unread")
-        warnings = set(unread)
         chains = chains_of(failure.exception) if failure.exception else [[]]
-        found, followers, last_words, complained = _merged(
-            [
-                self._conclude(failure, index, chain, bool(unread), warnings)
-                for index, chain in enumerate(chains)
-            ]
-        )
+        # The log and the exception are one process's; each member of a group is another's.
+        conclusions, first_steps = [], []
+        for index, chain in enumerate(chains):
+            process = ProcessScan(self._book, self._guard) if index else self._process
+            process.read_exception(chain)
+            scanned = process.close(_facts(failure, chain, is_member=index > 0), bool(unread))
+            ended = chain[-1].ended if index and chain[-1].ended else failure.ended
+            conclusions.append(conclude(scanned, _place(failure, chain), ended))
+            first_steps.append(scanned.first_step)
+        found, followers, last_words, complained, warnings = _merged(conclusions)
         if len(found) > _MAX_FOUND:
-            found = best_few([(f, self._book.by_id[f.rule]) for f in found], _MAX_FOUND)
-        shown = [*sorted(warnings), *failure.warnings][:_MAX_WARNINGS]
-        epochs, steps = self._process.first_step.reading or (None, None)
+            found = tuple(best_few([(f, self._book.by_id[f.rule]) for f in found], _MAX_FOUND))
+        shown = [*sorted(warnings.union(unread)), *failure.warnings][:_MAX_WARNINGS]
+        epochs, steps = first_steps[0] or (None, None)
         return Findings(
             digest=self._book.digest,
-            found=tuple(found),
+            found=found,
             followers=len(followers - {None} or followers),
             rank=failure.rank,
             succeeded=failure.exit_code == 0,
@@ -151,33 +153,27 @@ class Scan:
             complained=complained,
         )
 
-    def _conclude(
-        self,
-        failure: Failure,
-        index: int,
-        chain: list[ExceptionSnapshot],
-        unread: bool,
-        warnings: set[str],
-    ) -> Conclusion:
-        """The log and the exception are one process's; each member of a group is another's."""
-        process = ProcessScan(self._book, self._guard) if index else self._process
-        process.read_exception(chain)
-        process.timeline.passed_bounds |= unread
-        code, rank, preempted = None, failure.rank, failure.preempted
-        for error in chain:
-            code = code if error.exit_code is None else error.exit_code
-            rank = rank if error.rank is None else error.rank
-            preempted = preempted or error.preempted
-        if not index and failure.exit_code is not None:
-            code = failure.exit_code
-        labels = tuple(failure.labels.items())
-        facts = Facts(code, preempted, failure.reason, failure.phase, labels, failure.stopped_for)
-        name = clean(failure.source, 120, len(failure.source)) if failure.source else None
-        host = printable(failure.host)[:253] if failure.host else None
-        ended = chain[-1].ended if index and chain[-1].ended else failure.ended
-        conclusion = conclude(process, self._book, facts, Place(name, rank, host), ended)
-        warnings |= process.timeline.warnings
-        return conclusion
+
+def _facts(failure: Failure, chain: list[ExceptionSnapshot], is_member: bool) -> Facts:
+    codes = [error.exit_code for error in chain] + [None if is_member else failure.exit_code]
+    # Where the launcher stopped the process, it also brought about the exit code.
+    code = None if failure.stopped_for else _last_given(codes)
+    preempted = failure.preempted or any(error.preempted for error in chain)
+    labels = tuple(failure.labels.items())
+    return Facts(code, preempted, failure.reason, failure.phase, labels, failure.stopped_for)
+
+
+def _place(failure: Failure, chain: list[ExceptionSnapshot]) -> Place:
+    return Place(
+        source=clean(failure.source, 120, len(failure.source)) if failure.source else None,
+        rank=_last_given([failure.rank, *(error.rank for error in chain)]),
+        host=printable(failure.host)[:253] if failure.host else None,
+    )
+
+
+def _last_given(numbers: list[int | None]) -> int | None:
+    given = [number for number in numbers if number is not None]
+    return given[-1] if given else None
 
 
 def _merged(conclusions: list[Conclusion]) -> Conclusion:
@@ -185,6 +181,7 @@ def _merged(conclusions: list[Conclusion]) -> Conclusion:
         return conclusions[0]
     last = max(conclusions, key=lambda each: (each.complained, each.last_words is not None))
     return last._replace(
-        found=[finding for each in conclusions for finding in each.found],
-        followers=set().union(*(each.followers for each in conclusions)),
+        found=tuple(finding for each in conclusions for finding in each.found),
+        followers=frozenset().union(*(each.followers for each in conclusions)),
+        warnings=frozenset().union(*(each.warnings for each in conclusions)),
     )

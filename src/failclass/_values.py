@@ -95,12 +95,22 @@ class Evidence(Stored):
     exit_code: int | None = None
 
 
+class Standing(enum.IntEnum):
+    """How sure it is that a finding is what ended the job."""
+
+    FATAL = enum.auto()
+    UNCONFIRMED = enum.auto()  # An abort waits for one restart, and free retries are capped.
+    UNPROVED = enum.auto()  # Doubtful if its verdict is abort, and else fatal.
+    DOUBTFUL = enum.auto()  # It loses to any fatal finding, and at most it counts.
+    SURVIVED = enum.auto()  # It is no evidence at all.
+
+
 @attrs.frozen(kw_only=True, getstate_setstate=False)
 class Finding(Picklable):
-    """One rule's match.
+    """One rule's match, with one `standing` and one reason, `why`.
 
-    `doubt` says why it may not be what ended the job, `unproved` why that is not sure enough for an
-    abort. `other_hosts` printed the same. `retry_after` is the seconds that a service asked for.
+    Those two are stored as `survived`, `doubt`, `unproved` and `chance`. `other_hosts` printed the
+    same. `retry_after` is the seconds that a service asked for.
     """
 
     rule: str
@@ -110,13 +120,34 @@ class Finding(Picklable):
     doubt: str | None = None
     ended: float | None = None
     unproved: str | None = None
-    chance: str | None = None  # Unused. Stored findings hold it.
+    chance: str | None = None
     other_hosts: tuple[str, ...] = ()
     retry_after: float | None = None
 
     @property
     def rank(self) -> int | None:
         return self.evidence.rank
+
+    @property
+    def standing(self) -> Standing:
+        if self.survived or self.doubt:
+            return Standing.SURVIVED if self.survived else Standing.DOUBTFUL
+        if self.unproved or self.chance:
+            return Standing.UNPROVED if self.unproved else Standing.UNCONFIRMED
+        return Standing.FATAL
+
+    @property
+    def why(self) -> str | None:
+        return self.doubt or self.unproved or self.chance
+
+    def standing_as(self, standing: Standing, why: str | None) -> Finding:
+        return attrs.evolve(
+            self,
+            survived=standing is Standing.SURVIVED,
+            doubt=why if standing >= Standing.DOUBTFUL else None,
+            unproved=why if standing is Standing.UNPROVED else None,
+            chance=why if standing is Standing.UNCONFIRMED else None,
+        )
 
 
 @attrs.frozen(kw_only=True, getstate_setstate=False)

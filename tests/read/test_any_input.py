@@ -18,7 +18,7 @@ from failclass import Failure, Policy, Rule, Scanner
 from failclass._match.prefilter import Prefilter
 from failclass._match.rulebook import book_of
 from failclass._read.decoding import RowDecoder
-from failclass._read.tracebacks import _Stack
+from failclass._read.drafts import Stack
 from failclass._scanner import scan_all
 from failclass.files import read_history, scan_stream, write_history
 
@@ -207,7 +207,7 @@ def test_only_rows_over_the_limit_are_cut(end, length):
 
 def test_a_run_of_frames_is_cut_as_frames_added_one_by_one_are():
     frames = [f"f.py:{number}:f" for number in range(150)]
-    at_once, one_by_one = _Stack(), _Stack()
+    at_once, one_by_one = Stack(), _Stack()
     at_once.add(*frames)
     for frame in frames:
         one_by_one.add(frame)

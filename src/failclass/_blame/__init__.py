@@ -1,14 +1,8 @@
-"""From matches to one root cause.
+"""From the findings of a whole attempt to one cause.
 
-While a process's log is read:
-
-    chains    Match -> Hit       which of the rules that met one line or chain speak for it
-    proofs    marks each Hit     was it fatal?
-
-Then, from the `Findings` of the whole attempt:
-
-    blame     Finding -> Suspect -> Blame     by way of `standing`, `ranking` and `effects`
-
-An `Entry` is a rule made ready to run, and a `Match` is one that met a line. A `Hit` is a match and
-its place in the log; a `Finding` is its stored form; a `Suspect` is that as a policy sees it.
+suspects      each finding as the policy and the other sources see it, in order
+effects       which of the best ones another explains
+blame         the root cause, and any doubt about it
+fingerprint   its name, by which it is known when it comes back
+explanation   what to do, and why the others lost
 """

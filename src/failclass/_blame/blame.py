@@ -1,28 +1,25 @@
-"""Pick one root cause from all that an attempt left, in four steps.
+"""Pick one root cause from all that an attempt left.
 
-1. `standing`: each finding is fatal, doubtful or survived. `proofs` has judged it by its own log.
-2. `ranking`: take the findings of the best standing, and among them of the best tier.
-3. `effects`: drop those that another one explains.
-4. Here: if the verdicts left disagree, or the root cause is in doubt, count and retry.
+Take the suspects of the best priority, and drop those that another one explains. If the verdicts
+left disagree, or the root cause is in doubt, count and retry.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._decision import Alternative
-from .._judge.ranking import Suspect, priority_of
-from .._judge.standing import Standing, doubt_of, is_overruled
-from .._match.rulebook import Tier, book_of, verdict_of
+from .._match.rulebook import Tier, book_of
 from .._policy import Policy
-from .._values import Category, Evidence, Findings, Verdict
+from .._values import Category, Evidence, Findings, Standing, Verdict
 from .effects import without_effects
 from .explanation import alternatives
 from .fingerprint import fingerprint
+from .suspects import Suspect, suspects_of
 
-_SLOWEST_EXIT = 120.0  # A culprit may take this long to clean up after its peers have noticed.
+_PROVED = (Standing.FATAL, Standing.UNPROVED)
 _MOST_CAREFUL_FIRST = (Verdict.COUNT_AND_RETRY, Verdict.RETRY, Verdict.ABORT)
 
 
@@ -48,9 +45,15 @@ class Blame(NamedTuple):
     def category(self) -> Category:
         return self.root.entry.rule.category if self.root else Category.UNKNOWN
 
+    @property
+    def preempted(self) -> bool:
+        """Whether it is a preemption that the job can neither have caused nor made up."""
+        root = self.root
+        return bool(root and root.entry.is_preemption and root.finding.standing in _PROVED)
+
 
 def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
-    suspects = sorted(_suspects(sources, policy), key=_order)
+    suspects = suspects_of(sources, policy)
     best = [
         s
         for s in suspects
@@ -59,13 +62,8 @@ def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
     left, effects = without_effects(best)
     root = min(left, key=lambda s: _MOST_CAREFUL_FIRST.index(s.verdict), default=None)
     last_words, complained = _last_words(sources)
-    if (
-        root
-        and last_words
-        and complained
-        and root.finding.doubt
-        and root.finding.rank != last_words.rank
-    ):
+    in_doubt = root is not None and root.finding.standing is Standing.DOUBTFUL
+    if root and in_doubt and last_words and complained and root.finding.rank != last_words.rank:
         root = None  # Another rank's own complaint says more than an error that is in doubt.
     others = alternatives(suspects, root, effects)
     unseen = _blind_spot(sources, policy, root)
@@ -74,8 +72,7 @@ def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
     if root is None:
         usual = None if unseen else policy.verdicts.get(Category.UNKNOWN)
         return Blame(None, usual or Verdict.COUNT_AND_RETRY, evidence, name, others, unseen)
-    doubt = unseen or _disagreement(root, left) or doubt_of(root.finding, root.verdict)
-    doubt = doubt or _too_late(root, suspects)
+    doubt = unseen or _disagreement(root, left) or root.doubt
     verdict = Verdict.COUNT_AND_RETRY if doubt else root.verdict
     unexplained = complained and (root.entry.is_kill or root.entry.tier is Tier.SYMPTOM)
     doubted = _doubted(root, suspects) or (last_words if unexplained else None)
@@ -86,43 +83,11 @@ def blame(sources: Sequence[Findings], policy: Policy) -> Blame:
         fingerprint=name,
         alternatives=others,
         doubt=doubt,
-        plain=not all(suspect.entry.rule.depends_on_value for suspect in left),
+        plain=any(not s.entry.rule.depends_on_value and not s.doubt for s in left),
         doubted=doubted if verdict is Verdict.COUNT_AND_RETRY and doubted != evidence else None,
         hosts=_bad_hosts(left, suspects),
         followers=_followers(sources, root),
     )
-
-
-def _suspects(sources: Sequence[Findings], policy: Policy) -> Iterator[Suspect]:
-    by_id = book_of(policy).by_id
-    another_failed = any((s.found or s.last_words) and not s.succeeded for s in sources)
-    reasons = {source.reason for source in sources}
-    for index, source in enumerate(sources):
-        for finding in source.found:
-            if (entry := by_id.get(finding.rule)) and entry.tier <= Tier.SYMPTOM:
-                verdict = verdict_of(entry, policy)
-                overruled = is_overruled(entry, source.succeeded and another_failed, reasons)
-                priority = priority_of(finding, entry, verdict, overruled)
-                yield Suspect(priority, finding, entry, verdict, index, source.phase)
-
-
-def _order(suspect: Suspect) -> tuple[object, ...]:
-    """Among equals, show the earliest. The rest keeps the input's order from mattering."""
-    finding, evidence, entry = suspect.finding, suspect.finding.evidence, suspect.entry
-    most_telling = entry.order if entry.tier is Tier.SYMPTOM else 0
-    ended = math.inf if finding.ended is None else finding.ended
-    earliest = (ended, evidence.rank is None, evidence.line or math.inf, entry.order)
-    return suspect.priority, most_telling, earliest, evidence.rank or 0, _ByText(suspect)
-
-
-class _ByText:
-    """The last tie-break. It is rarely reached, and too slow to work out for every rank."""
-
-    def __init__(self, suspect: Suspect) -> None:
-        self.value = (suspect.finding, suspect.phase)
-
-    def __lt__(self, other: _ByText) -> bool:
-        return repr(self.value) < repr(other.value)
 
 
 def _disagreement(root: Suspect, left: list[Suspect]) -> str | None:
@@ -130,16 +95,6 @@ def _disagreement(root: Suspect, left: list[Suspect]) -> str | None:
     if other is None:
         return None
     return f"there is also a {other.entry.rule.category} error, and nothing shows which came first"
-
-
-def _too_late(root: Suspect, suspects: list[Suspect]) -> str | None:
-    """A bare exception, long after another rank saw trouble, is a survivor's on its way down."""
-    if root.entry.tier is not Tier.FALLBACK or root.verdict is not Verdict.ABORT:
-        return None
-    symptoms = [s for s in suspects if s.priority.level == (Standing.FATAL, Tier.SYMPTOM)]
-    first = min((s.finding.ended for s in symptoms if s.finding.ended), default=math.inf)
-    late = (root.finding.ended or 0) > first + _SLOWEST_EXIT
-    return "another rank failed long before it" if late else None
 
 
 def _blind_spot(sources: Sequence[Findings], policy: Policy, root: Suspect | None) -> str | None:
@@ -193,9 +148,9 @@ def _bad_hosts(left: list[Suspect], suspects: list[Suspect]) -> tuple[str, ...]:
     """A host that showed the root cause's fault is bad, whenever its process ended."""
     rules = {suspect.entry for suspect in left if suspect.entry.rule.host_bound}
     bad = [
-        s.finding for s in suspects if s.entry in rules and s.priority.standing < Standing.SURVIVED
+        s.finding for s in suspects if s.entry in rules and s.finding.standing < Standing.DOUBTFUL
     ]
-    hosts = {h for f in bad if not f.doubt for h in (f.evidence.host, *f.other_hosts) if h}
+    hosts = {host for each in bad for host in (each.evidence.host, *each.other_hosts) if host}
     return tuple(sorted(hosts))
 
 

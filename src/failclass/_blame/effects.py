@@ -1,4 +1,4 @@
-"""Step 3 of blame: of findings of equal priority, drop those that another one explains.
+"""Of findings of equal priority, drop those that another one explains.
 
 Each clause is one way in which `a` explains `b`. Its text tells an operator why `b` lost.
 """
@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .._judge.ranking import Suspect
-from .._judge.standing import Standing
 from .._match.rulebook import Tier
-from .._values import Category, Verdict
+from .._values import Category, Standing, Verdict
+from .suspects import Suspect
 
 _CLOCK_SLACK = 2.0  # Clocks differ between hosts, and some records hold whole seconds.
 _CANCEL_REACH = 200  # Lines.

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from .._decision import Alternative
-from .._judge.ranking import Suspect
-from .._judge.standing import Standing, doubt_of
 from .._match.rulebook import Entry, Tier
-from .._values import Evidence
+from .._values import Evidence, Standing
+from .suspects import Suspect
 
 _MAX_ALTERNATIVES = 10
 _WHY_LOWER = {
@@ -29,9 +28,7 @@ def alternatives(
         Alternative(
             rule=loser.entry.rule.id,
             evidence=loser.finding.evidence,
-            why=effects.get(id(loser))
-            or doubt_of(loser.finding, loser.verdict)
-            or _why(loser, root),
+            why=effects.get(id(loser)) or loser.doubt or _why(loser, root),
         )
         for loser in list(losers.values())[:_MAX_ALTERNATIVES]
     )

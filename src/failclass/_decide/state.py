@@ -38,7 +38,7 @@ class Case(NamedTuple):
 
     @property
     def preempted(self) -> bool:
-        return self.blame.root is not None and self.blame.root.entry.is_preemption
+        return self.blame.preempted
 
 
 class State(NamedTuple):

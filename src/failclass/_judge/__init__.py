@@ -1,1 +1,10 @@
-"""From the hits of one process, and what followed each, to findings with one standing each."""
+"""From the hits of one process to findings, each with one standing and one reason.
+
+standing     gives each hit its standing, by these three:
+errors       does an error fit the ending?
+notices      is the platform's line about this attempt?
+ending       what the exit code and the log's last rows show
+ranking      the one order of findings
+conclusion   adds what the exit code shows, and keeps the best few
+findings     makes them safe to show and to send
+"""

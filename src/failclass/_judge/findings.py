@@ -8,13 +8,18 @@ from typing import NamedTuple
 from .. import _exit_codes
 from .._match.hits import Hit
 from .._match.matcher import Facts
+from .._match.process_scan import Scanned
 from .._match.rulebook import Entry
 from .._read.events import Line
 from .._read.hosts import is_valid_host
+from .._read.last_words import Tail
+from .._read.retry_after import retry_after
 from .._text import clean, fit
-from .._values import Evidence, Finding
+from .._values import Evidence, Finding, Standing
+from .standing import Judged
 
 _MAX_JSON = 500  # Escapes make other scripts six times as long.
+_HEADER_REACH = 20  # Rows between an error and the reply's headers.
 
 
 class Place(NamedTuple):
@@ -43,14 +48,14 @@ def finding_of_facts(entry: Entry, facts: Facts, place: Place, ended: float | No
     return Finding(rule=rule.id, evidence=evidence, ended=ended)
 
 
-def host_of(hit: Hit, place: Place, hosts: dict[int | None, str]) -> str | None:
+def host_of(hit: Hit, scanned: Scanned, place: Place) -> str | None:
     """A host that the message names goes before the one that printed it."""
     if (named := hit.match.named_host) and is_valid_host(named):
         return named
     return (
         place.host
         or hit.match.line.host
-        or hosts.get(hit.rank if place.rank is None else place.rank)
+        or scanned.outline.hosts.get(hit.rank if place.rank is None else place.rank)
     )
 
 
@@ -66,36 +71,38 @@ def evidence_of_line(line: Line, place: Place, exit_code: int | None) -> Evidenc
     )
 
 
-def finding_of_hit(
-    hit: Hit,
-    place: Place,
-    ended: float | None,
-    hosts: dict[int | None, str],
-    retry_after: float | None,
-) -> Finding:
+def finding_of_hit(judged: Judged, scanned: Scanned, place: Place, ended: float | None) -> Finding:
+    hit = judged.hit
     entry, line, found, exception = hit.match
     start = hit.match.start
     text = clean(line.text[start:], focus=found.start() - start if found else 0)
-    rank = hit.rank if place.rank is None else place.rank
-    host = host_of(hit, place, hosts)
     evidence = Evidence(
         text=text if text.isascii() else fit(text, _MAX_JSON),
         source=place.source,
         line=line.number or None,
-        rank=rank,
-        host=host,
+        rank=hit.rank if place.rank is None else place.rank,
+        host=host_of(hit, scanned, place),
         frame=_frame(exception.frames[-1]) if exception and exception.frames else None,
     )
-    return Finding(
+    finding = Finding(
         rule=entry.rule.id,
         evidence=evidence,
         raised=exception is not None,
-        survived=hit.survived,
-        doubt=hit.doubt,
         ended=ended,
-        unproved=hit.unproved,
-        retry_after=retry_after,
+        retry_after=_wait_asked_for(hit, scanned.before_death),
     )
+    return finding if judged.standing is Standing.FATAL else finding.standing_as(*judged[1:])
+
+
+def _wait_asked_for(hit: Hit, tail: Tail) -> float | None:
+    exception = hit.match.exception
+    lines = exception.lines + exception.later_lines if exception else (hit.match.line,)
+    asked = retry_after([line.text for line in lines])
+    if asked or hit.entry.is_symptom or hit.entry.is_bug:
+        return asked
+    near = range(hit.start - _HEADER_REACH, hit.row + _HEADER_REACH)
+    rows = zip(tail.rows, tail.positions, strict=True)
+    return retry_after(row.decode("latin-1") for row, position in rows if position in near)
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,22 +1,21 @@
-"""Step 2 of blame: order findings by their standing, then by their rule's tier."""
+"""The one order of findings: by their standing, then by their rule's tier."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from .._match.hits import Hit
 from .._match.rulebook import Entry, Tier
-from .._values import Finding, Verdict
-from .standing import Standing, standing
+from .._values import Category, Finding, Standing, Verdict
+from .standing import Judged
 
-_Found = TypeVar("_Found", Finding, Hit)
+_Found = TypeVar("_Found", Finding, Judged)
 
 
 class Priority(NamedTuple):
     """The best is the least. Findings of equal priority are weighed against each other."""
 
-    standing: Standing
+    standing: Standing  # FATAL, DOUBTFUL or SURVIVED.
     tier: Tier
     place: int  # A user's rules count in the order of their file.
 
@@ -25,22 +24,17 @@ class Priority(NamedTuple):
         return self.standing, self.tier
 
 
-class Suspect(NamedTuple):
-    """A finding, as the deciding policy sees it. `source` numbers the `Findings` that it is in."""
-
-    priority: Priority
-    finding: Finding
-    entry: Entry
-    verdict: Verdict
-    source: int
-    phase: str
-
-
-def priority_of(
-    finding: Finding | Hit, entry: Entry, verdict: Verdict, overruled: bool = False
-) -> Priority:
+def priority_of(found: Finding | Judged, entry: Entry, verdict: Verdict) -> Priority:
+    standing = found.standing
+    if standing is Standing.UNPROVED and verdict is Verdict.ABORT:
+        standing = Standing.DOUBTFUL
+    elif standing < Standing.DOUBTFUL:
+        # It names no cause. But a rank's own exception is where that rank's peers lost it.
+        vague = entry.is_symptom and entry.rule.category is Category.UNKNOWN
+        own = found.raised and found.rank is not None
+        standing = Standing.DOUBTFUL if vague and not own else Standing.FATAL
     place = entry.order if entry.tier in (Tier.FIRST, Tier.USER) else 0
-    return Priority(standing(finding, entry, verdict, overruled), entry.tier, place)
+    return Priority(standing, entry.tier, place)
 
 
 def best_few(found: Sequence[tuple[_Found, Entry]], limit: int) -> list[_Found]:
@@ -48,7 +42,7 @@ def best_few(found: Sequence[tuple[_Found, Entry]], limit: int) -> list[_Found]:
     if len(found) < 2:
         return [item for item, _ in found]
     ranked = [(priority_of(item, entry, entry.verdict), item, entry) for item, entry in found]
-    ranked.sort(key=lambda each: (each[0], bool(each[1].unproved), each[2].order))
+    ranked.sort(key=lambda each: (each[0], each[1].standing, each[2].order))
     kinds: dict[object, int] = {}
     rules: dict[Entry, int] = {}
     for priority, item, entry in ranked:

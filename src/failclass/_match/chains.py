@@ -2,25 +2,9 @@
 
 from __future__ import annotations
 
-import enum
-
-from .._read.events import LoggedException
 from .._values import Category, Verdict
 from .matcher import Match
 from .rulebook import Tier
-
-
-class _Says(enum.IntEnum):
-    """What one exception says of its chain, most telling first."""
-
-    PLATFORM_STOPPED_IT = enum.auto()
-    CANCELLED = enum.auto()
-    PASSING_FAULT = enum.auto()  # Whatever is raised around such a fault is no proof of a bug.
-    KNOWN_BUG = enum.auto()
-    KILLED = enum.auto()
-    TYPE_OF_A_BUG = enum.auto()
-    NOTHING = enum.auto()
-    ONLY_BEING_HANDLED = enum.auto()
 
 
 def choose(matches: list[Match]) -> list[Match]:
@@ -34,23 +18,18 @@ def choose(matches: list[Match]) -> list[Match]:
     if any(match.entry.tier > Tier.CAUSE and not match.entry.conditional for match in kept):
         # The user has said that this is a mere symptom or fallback.
         return kept + [match for match in shipped if match.entry.tier is Tier.STATED]
-    best_of: dict[LoggedException | None, Match] = {}
+    best_of: dict[int, Match] = {}
     for match in sorted(shipped, key=_best_on_its_exception):
-        best = best_of.get(match.exception)
+        best = best_of.get(id(match.exception))
         if match.entry.conditional:  # Whether it holds is not known yet.
             kept.append(match)
         elif not match.on_later_line:
-            best_of.setdefault(match.exception, match)
+            best_of.setdefault(id(match.exception), match)
         elif match.entry.tier <= Tier.CAUSE and (not best or best.entry.tier > Tier.CAUSE):
-            best_of[match.exception] = match
-        elif not match.entry.types and not _is_spoken_for(match, [*kept, best]):
+            best_of[id(match.exception)] = match
+        elif not match.entry.types:
             kept.append(match)  # It may be another process's line, so it stands by itself.
     return [*kept, min(best_of.values(), key=_best_in_its_chain)] if best_of else kept
-
-
-def _is_spoken_for(match: Match, others: list[Match | None]) -> bool:
-    """A rule with conditions may turn out not to hold, so it crowds out no other."""
-    return any(m and m.line is match.line and not m.entry.conditional for m in others)
 
 
 def _hides(harmless: Match, match: Match) -> bool:
@@ -65,22 +44,13 @@ def _best_on_its_exception(match: Match) -> tuple[bool, int, bool, bool, int]:
     return match.on_later_line, tier, any_exception, entry.aborts_as_a_bug, entry.order
 
 
-def _best_in_its_chain(match: Match) -> tuple[_Says, bool, int]:
-    return _says(match), match.entry.tier > Tier.CAUSE, match.line.position
-
-
-def _says(match: Match) -> _Says:
-    entry = match.entry
-    if entry.tier is Tier.STATED:
-        return _Says.PLATFORM_STOPPED_IT
-    if entry.rule.category is Category.CANCELLED:
-        return _Says.CANCELLED
-    if entry.verdict is not Verdict.ABORT and entry.rule.category is not Category.UNKNOWN:
-        return _Says.PASSING_FAULT
-    if entry.tier is Tier.CAUSE:
-        return _Says.KNOWN_BUG
-    if match.exception and match.exception.handled:
-        return _Says.ONLY_BEING_HANDLED
-    if entry.tier is Tier.FALLBACK:
-        return _Says.TYPE_OF_A_BUG if entry.verdict is Verdict.ABORT else _Says.KILLED
-    return _Says.NOTHING
+def _best_in_its_chain(match: Match) -> tuple[int, ...]:
+    """Whatever is raised around a fault that may pass is no proof of a bug."""
+    entry, tier, aborts = match.entry, match.entry.tier, match.entry.verdict is Verdict.ABORT
+    cancelled = entry.rule.category is Category.CANCELLED
+    may_pass = not aborts and entry.rule.category is not Category.UNKNOWN
+    telling = (tier is Tier.STATED, cancelled, may_pass, tier is Tier.CAUSE)
+    if any(telling):
+        return telling.index(True), tier > Tier.CAUSE, match.line.position
+    handled, bare = bool(match.exception and match.exception.handled), tier is Tier.FALLBACK
+    return len(telling), handled, not bare, bare and aborts, match.line.position

@@ -1,12 +1,12 @@
-"""Turn the lines and chains that the reader finds into hits."""
+"""Turn the lines and chains that the reader finds into sightings of rules."""
 
 from __future__ import annotations
 
-from .._read.events import Chain, Handling, Line, LogPoint
-from .._read.timeline import Timeline
+from .._read.events import Chain, Handling, Line
+from .._read.timeline import Bookmark, Timeline
 from .._text import EVIDENCE_SIZE
 from .chains import choose
-from .hits import Hit, Hits
+from .hits import Sighting, Sightings
 from .matcher import Match, Matcher
 from .rulebook import Rulebook, Tier
 
@@ -17,52 +17,53 @@ _MAX_REMEMBERED = 1000
 class Listener:
     """It holds no reference to the reader, so a finished scan is freed at once."""
 
-    def __init__(self, book: Rulebook, matcher: Matcher, timeline: Timeline, hits: Hits) -> None:
+    def __init__(
+        self, book: Rulebook, matcher: Matcher, timeline: Timeline, sightings: Sightings
+    ) -> None:
         self._book = book
         self._matcher = matcher
         self._timeline = timeline
-        self._hits = hits
-        self._warned: dict[tuple[int, ...], Hit] = {}
+        self._sightings = sightings
+        self._warned: set[tuple[int, ...]] = set()
 
     def on_line(self, line: Line) -> None:
         quiet, timeline = line.syntax.quiet, self._timeline
-        if quiet and (first := self._warned.get(line.candidates)):
-            # One of a flood is enough to say that it did not count.
-            first.last_seen = line.position
-            return
+        if quiet and line.candidates in self._warned:
+            return  # One of a flood is enough to say that it did not count.
         handling = Handling.IGNORED if quiet else Handling.UNKNOWN
         if entry := self._book.remembered.get(line.syntax.form):
-            self._hits.add(Hit(Match(entry, line), handling, timeline.mark(line), line.rank))
+            self._add(Match(entry, line), handling, timeline.mark(line))
             return
         if not (matches := self._matcher.line(line)):
             return
-        unmarked = LogPoint(line.position, line.stream)
-        said = [match for match in matches if not match.quoted]
-        if not said:
-            self._hits.add(Hit(matches[0], Handling.QUOTED, unmarked, line.rank))
+        unmarked = Bookmark(line.position, line.stream)
+        if not (said := [match for match in matches if not match.quoted]):
+            self._add(matches[0], handling, unmarked, quoted=True)
         for match in _chosen(said, handling):
             if not _sees(match, handling):
-                point = unmarked
+                self._add(match, handling, unmarked)
             elif match.entry.conditional:
-                point = timeline.watch(line)
+                self._add(match, handling, timeline.watch(line))
             else:
-                point = timeline.mark(line)
+                self._add(match, handling, timeline.mark(line))
                 if len(matches) == 1:
                     self._remember(line.syntax.form, match, ())
-            self._hits.add(hit := Hit(match, handling, point, line.rank))
-            if (
-                quiet
-                and len(self._warned) < _MAX_REMEMBERED
-                and self._book.ignores_warnings(line.candidates)
-            ):
-                self._warned[line.candidates] = hit
+            room = len(self._warned) < _MAX_REMEMBERED
+            if quiet and room and self._book.ignores_warnings(line.candidates):
+                self._warned.add(line.candidates)
 
-    def on_chain(self, chain: Chain) -> None:
+    def _add(
+        self, match: Match, handling: Handling, bookmark: Bookmark, quoted: bool = False
+    ) -> None:
+        line = match.line
+        self._sightings.add(Sighting(match, handling, quoted, line.rank, line.position, bookmark))
+
+    def on_chain(self, chain: Chain, bookmark: Bookmark) -> None:
         root, key = chain.exceptions[0], None
         simple = len(chain.exceptions) == len(root.lines) == 1 and not root.later_lines
         if simple and not self._matcher.context:
             form = root.lines[0].syntax.form
-            key = (form, root.types, tuple(root.frames), root.statement, chain.handling)
+            key = (form, root.types, root.frames, root.statement, chain.handling)
         if entry := self._book.remembered.get(key):
             chosen = [Match(entry, root.lines[0], None, root)]
         else:
@@ -71,12 +72,11 @@ class Listener:
             if key and len(chosen) == 1 and not chosen[0].in_a_value:
                 self._remember(key, chosen[0], root.types)
         for match in chosen:
-            handling = Handling.QUOTED if chain.quoted and match.entry.shipped else chain.handling
-            hit = Hit(match, handling, chain.point, chain.rank)
-            hit.start = hit.row if match.on_later_line else chain.start
-            if match.in_a_value:
-                hit.doubt = "the words stand in a value that the error quotes"
-            self._hits.add(hit)
+            quoted = chain.quoted and match.entry.shipped
+            start = match.line.position if match.on_later_line else chain.start
+            self._sightings.add(
+                Sighting(match, chain.handling, quoted, chain.rank, start, bookmark)
+            )
 
     def _remember(self, form: object, match: Match, types: tuple[str, ...]) -> None:
         """A thousand ranks print one error, each with its own numbers. Match it once."""

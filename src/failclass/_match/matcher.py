@@ -60,12 +60,8 @@ class Match(NamedTuple):
     @property
     def in_a_value(self) -> bool:
         """Whether a free retry would rest on a bug's value, as in `KeyError: 'GPU is lost'`."""
-        name = self.line.syntax.name
-        return (
-            self.entry.verdict is Verdict.RETRY
-            and name is not None
-            and self._quoted_after(name.stop)
-        )
+        name, free = self.line.syntax.name, self.entry.verdict is Verdict.RETRY
+        return bool(free and self.exception and name and self._quoted_after(name.stop))
 
     def _quoted_after(self, own: int) -> bool:
         text, found = self.line.text, self.found

@@ -5,22 +5,24 @@ from __future__ import annotations
 import itertools
 import operator
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from .._read import last_words
 from .._read.decoding import Block, RowDecoder
-from .._read.events import Chain, Handling, Line, LoggedException
+from .._read.drafts import ExceptionDraft
+from .._read.events import line_of
 from .._read.first_step import FirstStep
+from .._read.last_words import Tail
 from .._read.line_syntax import Kind
-from .._read.timeline import Timeline
+from .._read.timeline import Outline, Timeline
 from .._read.tracebacks import Reader
 from .._regexes import Guard
 from .._snapshot import ExceptionSnapshot
-from .hits import Hits
+from .hits import Hit, Sightings
 from .listener import Listener
-from .matcher import Matcher
+from .matcher import Facts, Matcher, met_by_facts
 from .prefilter import Candidates
-from .rulebook import LAUNCHER, PATTERN, STEP, STRUCTURE, WAY_DOWN, Rulebook
+from .rulebook import LAUNCHER, PATTERN, STEP, STRUCTURE, WAY_DOWN, Entry, Rulebook
 
 _PROSE = (Kind.TEXT, Kind.BLANK)
 _MAX_MESSAGE_ROWS = 64
@@ -31,18 +33,33 @@ _MORE_THAN_A_STEP = re.compile(rb"[^\0\x%02x]" % STEP)
 _MAY_SHOW_PROGRESS = bytes(cues & (STEP | STRUCTURE) == STEP for cues in range(256))
 
 
+class Scanned(NamedTuple):
+    """All that one process left, matched. `before_death` ends where the launcher reported it."""
+
+    facts: Facts
+    hits: tuple[Hit, ...]
+    met_by_facts: tuple[Entry, ...]
+    followers: frozenset[int | None]
+    outline: Outline
+    tail: Tail
+    before_death: Tail
+    reason_rows: range
+    first_step: tuple[float, float] | None
+
+
 class ProcessScan:
     def __init__(self, book: Rulebook, guard: Guard) -> None:
-        self.timeline = Timeline()
-        self.first_step = FirstStep(-1)
-        self.hits = Hits(self.timeline)
-        self.matcher = Matcher(book, guard)
+        self._timeline = Timeline()
+        self._first_step = FirstStep(-1)
+        self._sightings = Sightings(self._timeline)
+        self._matcher = Matcher(book, guard)
         self._book = book
-        listener = Listener(book, self.matcher, self.timeline, self.hits)
-        self._reader = Reader(self.timeline, listener.on_line, listener.on_chain)
+        listener = Listener(book, self._matcher, self._timeline, self._sightings)
+        self._reader = Reader(self._timeline, listener.on_line, listener.on_chain)
         self._position = 0
         self._previous = b""
-        self._tail: list[tuple[list[bytes], Sequence[int], int]] = []
+        self._tail = self._before_death = Tail()
+        self._reason_rows = range(0)
 
     def read(self, blocks: Iterable[Block]) -> None:
         for rows, numbers in blocks:
@@ -52,24 +69,14 @@ class ProcessScan:
         self, rows: list[bytes], numbers: Sequence[int], filtered: list[Candidates]
     ) -> None:
         if rows:
-            self._keep_tail(rows, numbers, len(rows))
+            start = self._position
             self._read_block(rows, numbers, filtered)
-
-    def _keep_tail(self, rows: list[bytes], numbers: Sequence[int], end: int) -> None:
-        start = max(end - last_words.ROWS, 0)
-        # The last block may be only a few rows long.
-        before = [] if start else [t for t in self._tail[:1] if t[2] < self._position]
-        self._tail = [(rows[start:end], numbers[start:end], self._position + start), *before]
-
-    def last_rows(self) -> Iterator[tuple[bytes, int, int]]:
-        """Give the rows before the end, or before the launcher's report, last first."""
-        for rows, numbers, start in self._tail:
-            yield from ((rows[i], start + i, numbers[i]) for i in reversed(range(len(rows))))
+            self._tail = self._tail.plus(rows, start, numbers)
 
     def _read_block(
         self, rows: list[bytes], numbers: Sequence[int], filtered: list[Candidates]
     ) -> None:
-        reader, timeline, start = self._reader, self.timeline, self._position
+        reader, timeline, start = self._reader, self._timeline, self._position
         all_cues, index, end = bytes(map(_cues_of, filtered)), 0, len(rows)
         frame = Kind.FRAME  # Looking up an enum's member is slow.
         while index < end:
@@ -82,31 +89,30 @@ class ProcessScan:
             if cues & WAY_DOWN:
                 timeline.error_row(position)
             if cues & (PATTERN | LAUNCHER) or not cues & WAY_DOWN:
-                line = Line(rows[index], position, numbers[index], filtered[index].patterns)
+                line = line_of(rows[index], position, numbers[index], filtered[index].patterns)
                 previous = rows[index - 1] if index else self._previous
                 reader.read(line, previous, cues & STEP, cues & LAUNCHER)
                 if line.syntax.kind is frame:
                     index += reader.read_stack(line, rows, index)
-                elif timeline.attempts.first_death_at == position and index:
-                    self._keep_tail(rows, numbers, index)
+                elif timeline.attempts.first_death_at == position:
+                    self._before_death = self._tail.plus(rows[:index], start, numbers[:index])
             index += 1
-        if (boundary := timeline.attempts.guessed_boundary) > self.first_step.after_row:
-            self.first_step = FirstStep(boundary)
-        if not self.first_step.done:
+        if (boundary := timeline.attempts.guessed_boundary) > self._first_step.after_row:
+            self._first_step = FirstStep(boundary)
+        if not self._first_step.done:
             skipped = max(boundary + 1 - start, 0)
             with_steps = all_cues[skipped:].translate(_MAY_SHOW_PROGRESS)
-            self.first_step.read(itertools.compress(rows[skipped:], with_steps))
+            self._first_step.read(itertools.compress(rows[skipped:], with_steps))
         self._position += len(rows)
         self._previous = rows[-1]
 
-    def read_text(self, text: str, own_output: bool) -> None:
-        """Read text that is not the log, and so has no line numbers."""
+    def read_reason(self, reason: str) -> None:
+        """Some platforms give a whole sentence."""
+        start = self._position
         self._reader.close()
-        rows = _rows_of(text)
-        if own_output:
-            self._keep_tail(rows, [0] * len(rows), len(rows))
-        self._read_unnumbered(rows)
+        self._read_unnumbered(_rows_of(reason))
         self._reader.close()
+        self._reason_rows = range(start, self._position)
 
     def _read_unnumbered(self, rows: list[bytes]) -> None:
         if rows:
@@ -118,40 +124,58 @@ class ProcessScan:
             return
         for snapshot in snapshots:
             if snapshot.output:
-                self.read_text(snapshot.output, own_output=True)
+                self._reader.close()
+                rows = _rows_of(snapshot.output)
+                self.read([(rows, [0] * len(rows))])
         printed = [self._as_printed(snapshot) for snapshot in snapshots if snapshot.types]
         if not printed:
             return
-        self._reader.close()
-        chain = Chain(Handling.UNCAUGHT, self.timeline.mark(printed[-1][0].lines[0]), None)
-        chain.exceptions = [exception for exception, _ in printed]
-        self._reader.resume(chain, self._position)
+        self._reader.resume([exception for exception, _ in printed], self._position)
         for exception, quoted in reversed(printed):
             exception.handled |= bool(quoted)
             self._read_unnumbered(quoted)
 
-    def _as_printed(self, snapshot: ExceptionSnapshot) -> tuple[LoggedException, list[bytes]]:
+    def _as_printed(self, snapshot: ExceptionSnapshot) -> tuple[ExceptionDraft, list[bytes]]:
         """Give the exception, and the rows of any traceback that its message quotes."""
         rows = _rows_of(": ".join(filter(None, (snapshot.types[0], snapshot.message))))
         head = rows[:_MAX_MESSAGE_ROWS]
         filtered = self._book.prefilter.candidates(head)
         first, *others = (
-            Line(row, self._position + index, 0, filtered[index].patterns)
+            line_of(row, self._position + index, 0, filtered[index].patterns)
             for index, row in enumerate(head)
         )
-        exception = LoggedException(snapshot.types, first, first.syntax.body, list(snapshot.frames))
-        exception.handled, exception.statement = snapshot.handled, snapshot.statement
+        frames, start = list(snapshot.frames), first.syntax.body
+        exception = ExceptionDraft(snapshot.types, first, start, frames, snapshot.statement)
+        exception.handled = snapshot.handled
         own = list(itertools.takewhile(lambda line: line.syntax.kind in _PROSE, others))
         for line in own:
             if line.syntax.kind is Kind.TEXT:
                 exception.extend(line)
         self._position += 1 + len(own)
-        self.timeline.error_rows_follow(1 + len(own))
+        self._timeline.error_rows_follow(1 + len(own))
         return exception, rows[1 + len(own) :]
 
-    def close(self) -> None:
+    def close(self, facts: Facts, unread: bool) -> Scanned:
+        """`unread` says that some of the input could not be read."""
         self._reader.close()
-        self.timeline.end_output(self._position)
+        self._timeline.end_output(self._position)
+        self._timeline.passed_bounds |= unread
+        outline, context = self._timeline.outline(), self._matcher.context
+        vetoed = [rule for rule, runs in context.items() if runs[-1][1] > outline.guessed_boundary]
+        reported = outline.first_death_at is not None and self._before_death.rows
+        return Scanned(
+            facts=facts,
+            hits=self._sightings.hits(facts),
+            met_by_facts=tuple(
+                e for e in met_by_facts(self._book, facts) if e.rule.id not in vetoed
+            ),
+            followers=self._sightings.followers(),
+            outline=outline,
+            tail=self._tail,
+            before_death=self._before_death if reported else self._tail,
+            reason_rows=self._reason_rows,
+            first_step=self._first_step.reading,
+        )
 
 
 def _rows_of(text: str) -> list[bytes]:

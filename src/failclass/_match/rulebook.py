@@ -60,8 +60,9 @@ class Entry:
         self.aborts_as_a_bug = self.is_bug and self.verdict is Verdict.ABORT
         # A preemption that the job cannot have brought about.
         self.is_preemption = rule.category is Category.PREEMPTION and not rule.capped
+        self.is_wrapper = rule.role is Role.WRAPPER
         self.is_kill = rule.category is Category.UNKNOWN and rule.role is Role.FALLBACK
-        self.tier = Tier.SYMPTOM if rule.role is Role.WRAPPER else Tier[rule.role.name]
+        self.tier = Tier.SYMPTOM if self.is_wrapper else Tier[rule.role.name]
         if not shipped and rule.role not in NEVER_BLAMED:
             if rule.first:
                 self.tier = Tier.FIRST
@@ -72,7 +73,7 @@ class Entry:
     def says_why(self, raised: bool) -> bool:
         """Whether a match says more than that something died. An unknown exception does."""
         named = self.rule.category is not Category.UNKNOWN or not self.shipped
-        return named or (raised and self.rule.role is not Role.WRAPPER)
+        return named or (raised and not self.is_wrapper)
 
 
 class LinePattern(NamedTuple):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import enum
 
-from .events import Line, time_in
+from .._text import lazy
+from .events import Line
 
 _STEPS_AFTER_DEATH = 2
 _STEPS_AFTER_SIGNAL = 20  # A job may run on, and save, between Slurm's signal and its kill.
 _LONGEST_WAIT = 3 * 3600  # No peer of a dead rank takes longer than this to notice.
 _LONGEST_RUN = 90 * 86400  # A clock that runs back further has passed a new year.
 _MAX_TASKS = 20_000
+_TIME = lazy(r"(\d\d)-?(\d\d)[T _](\d\d):(\d\d):(\d\d)")
 
 
 class State(enum.Enum):
@@ -45,9 +47,6 @@ class Attempts:
             self.boundary = line.position
             self._begin(line.position)
 
-    def is_teardown(self, row: int) -> bool:
-        return self.error_exit_at is not None and row >= self.error_exit_at
-
     def step(self, line: Line, moved: bool) -> None:
         if self._has_ended(line) and moved:
             self._steps_to_go -= 1
@@ -62,7 +61,7 @@ class Attempts:
         self._last_report = line.position
 
     def death(self, line: Line, who: str | None, by_itself: bool) -> None:
-        earlier_report, now = self._last_report, time_in(line.text)
+        earlier_report, now = self._last_report, _time_in(line.text)
         self.report(line)
         if who in self._dead:  # Nothing dies twice in one attempt.
             self._begin(self._dead[who])
@@ -79,7 +78,15 @@ class Attempts:
         self._ended_at = now or self._ended_at
 
     def _has_ended(self, line: Line) -> bool:
-        if self._ended_at and (now := time_in(line.text)):
+        if self._ended_at and (now := _time_in(line.text)):
             ran_back = 0 < self._ended_at - now < _LONGEST_RUN
             self.state = State.OTHER_NODE if ran_back else State.ENDED
         return self.state is State.ENDED
+
+
+def _time_in(text: str) -> int | None:
+    """Give the seconds into the year, roughly: many loggers print no year."""
+    if not (found := _TIME().search(text, 0, 200)):
+        return None
+    month, day, hour, minute, second = found.groups()
+    return (((int(month) * 31 + int(day)) * 24 + int(hour)) * 60 + int(minute)) * 60 + int(second)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
 
 from .._text import lazy
-from .events import Line
+from .events import Line, line_of
 from .launchers import sign_in
 from .line_syntax import Kind
 from .progress import counters_in
 from .quoting import is_quoted
 
-ROWS = 40
+_ROWS = 40
 _REACH = 8  # A complaint is often followed by advice, a banner or a time.
 _TELLS = lazy(r"[^\W\d_]{2}")
 _COMMAND = lazy(r"\++ [a-z./][\w./-]*")
@@ -27,21 +28,35 @@ _COMPLAINT = lazy(
     r"|(?:is|are|does|did) not|not found|no (?:such|more|valid)|exception|usage)\b"
     r"(?!s?\W{1,3}(?:0|none|false)\b)|\wError\b"
 )
-Rows = Iterable[tuple[bytes, int, int]]
-"""Rows with their positions and line numbers, last first."""
 
 
-def last_words(rows: Rows, known: Container[int]) -> tuple[Line, bool] | None:
+class Tail(NamedTuple):
+    """The last rows of a log, with their positions and line numbers."""
+
+    rows: Sequence[bytes] = ()
+    positions: Sequence[int] = ()
+    numbers: Sequence[int] = ()
+
+    def plus(self, rows: Sequence[bytes], start: int, numbers: Sequence[int]) -> Tail:
+        added = (rows, range(start, start + len(rows)), numbers)
+        if len(rows) >= _ROWS or not self.rows:
+            return Tail._make([new[-_ROWS:] for new in added])
+        return Tail._make([(*old, *new)[-_ROWS:] for old, new in zip(self, added, strict=True)])
+
+    def last_first(self) -> Iterator[Line]:
+        return map(line_of, reversed(self.rows), reversed(self.positions), reversed(self.numbers))
+
+
+def last_words(tail: Tail, known: Container[int]) -> tuple[Line, bool] | None:
     """Give the line, and whether it is a complaint. A rule has explained the rows in `known`."""
     telling: list[Line] = []
     complaint = None
-    for row, position, number in rows:
-        line = Line(row, position, number, ())
+    for line in tail.last_first():
         prose = line.syntax.kind is Kind.TEXT and _TELLS().search(line.body)
-        if not prose or position in known or sign_in(line.text):
+        if not prose or line.position in known or sign_in(line.text):
             continue
         if command := _COMMAND().match(line.text, line.syntax.own):
-            line.text = line.text[: command.end()]  # Its arguments may hold a password.
+            line = line._replace(text=line.text[: command.end()])  # Arguments may hold a password.
         if _complains(line):
             complaint = line  # Of several in a row, the first says what, and the last "it failed".
         elif complaint:
@@ -54,12 +69,11 @@ def last_words(rows: Rows, known: Container[int]) -> tuple[Line, bool] | None:
     return (telling[0], False) if telling else None
 
 
-def last_work(rows: Rows, after: int) -> Line | None:
+def last_work(tail: Tail, after: int) -> Line | None:
     """Give the last sign of the job going on: a logger's line, a recovery or a shell's command."""
-    for row, position, number in rows:
-        if position <= after:
+    for line in tail.last_first():
+        if line.position <= after:
             break
-        line = Line(row, position, number, ())
         syntax = line.syntax
         going_on = syntax.logged or syntax.recovers or _COMMAND().match(line.text, syntax.own)
         if going_on and syntax.kind is Kind.TEXT and not _WAY_DOWN().search(line.body):

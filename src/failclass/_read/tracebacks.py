@@ -1,27 +1,17 @@
-"""Turn lines into events: keep the ranks apart, and rebuild each one's tracebacks.
-
-Each process's traceback is a `_Draft`, which moves through these states:
-
-    STACK ──exception's line──▶ MESSAGE ──any other output──▶ ENDED
-      ▲                            │                            │
-      └────── "the direct cause of", "During handling" ─────────┘
-
-Java and Dagster print a chain outermost first, and each stack after its message: `LATE_STACK`.
-"""
+"""Turn lines into events: keep the ranks apart, and rebuild each one's tracebacks."""
 
 from __future__ import annotations
 
-import enum
 import functools
 import re
 from collections.abc import Callable
 
 from .._snapshot import MAX_FRAMES
-from .events import Chain, Handling, Line, LoggedException, Stream
-from .launchers import quotes_a_traceback
+from .drafts import Draft, ExceptionDraft, Stack, State
+from .events import Chain, Handling, Line, Stream, line_of
 from .line_syntax import Kind, frame_of, header_after_frames, java_frame, plain_frame
 from .quoting import introduces_a_quote, is_quoted
-from .timeline import Timeline
+from .timeline import Bookmark, Timeline
 
 _MAX_OPEN = 2048
 _MAX_IDLE = 200
@@ -30,7 +20,6 @@ _MAX_EXCEPTIONS = 16
 _MAX_RUN = 200
 _MAX_CACHED_RUN = 16_384  # Bytes.
 _MAX_MESSAGE = 12
-_MAX_INTERRUPTIONS = 2
 _MIXED_UP = "too much was printed at once to follow every traceback"
 _ENTRY_POINTS = (":<module>", ":_run_module_as_main", ":_bootstrap", ":spawn_main", ":<cell")
 _ANNOUNCED = {
@@ -48,59 +37,6 @@ _BEGINS_A_TRACEBACK = (Kind.START, Kind.IGNORED, Kind.THREAD, Kind.UNCAUGHT)
 _PLAIN = (Kind.TEXT, Kind.BLANK, Kind.CODE)
 
 
-class _State(enum.Enum):
-    STACK = enum.auto()  # Frames are coming, and their exception is not yet named.
-    MESSAGE = enum.auto()
-    LATE_STACK = enum.auto()
-    ENDED = enum.auto()
-
-
-class _Stack:
-    """The frames of an exception that is not yet named."""
-
-    def __init__(self) -> None:
-        self.frames: list[str] = []
-        self.last_frame: Line | None = None
-        self.statement = ""  # The last frame's code.
-        self.assertion: Line | None = None  # Its line, if it is an `assert`.
-        self.interruptions = 0  # Lines of other output since the last frame.
-
-    @property
-    def abandoned(self) -> bool:
-        return self.interruptions > _MAX_INTERRUPTIONS
-
-    def add(self, *frames: str) -> None:
-        self.frames += frames
-        if (excess := len(self.frames) - MAX_FRAMES) > 0:
-            del self.frames[MAX_FRAMES // 4 : MAX_FRAMES // 4 + excess]
-        self.statement, self.assertion = "", None
-
-
-class _Draft:
-    """A chain that one process is still printing."""
-
-    def __init__(self, chain: Chain, announced: Handling | None) -> None:
-        self.chain = chain
-        self.announced = announced  # Where no line has said how it was handled, its frames do.
-        self.state = _State.STACK
-        self.stack = _Stack()
-        self.last_row = chain.start
-        self.outermost_first = False
-
-    @property
-    def latest(self) -> LoggedException:
-        return self.chain.exceptions[0 if self.outermost_first else -1]
-
-    def goes_on_with(self, line: Line) -> bool:
-        """Whether a stack is open, or begins here in the message of the exception just before."""
-        if self.state is not _State.STACK:
-            wrapper = self.latest
-            if not wrapper.later_lines and quotes_a_traceback(wrapper.lines[-1].text, line.text):
-                wrapper.handled = True
-                self.state, self.announced = _State.STACK, self.chain.handling
-        return self.state is _State.STACK
-
-
 class Reader:
     """Calls `on_line` for text that a rule may match, and `on_chain` for each traceback.
 
@@ -111,10 +47,10 @@ class Reader:
         self,
         timeline: Timeline,
         on_line: Callable[[Line], None],
-        on_chain: Callable[[Chain], None],
+        on_chain: Callable[[Chain, Bookmark], None],
     ) -> None:
         self.attentive_until = -1
-        self._drafts: dict[Stream, _Draft] = {}
+        self._drafts: dict[Stream, Draft] = {}
         self._dropped_a_draft = False
         self._timeline = timeline
         self._on_line = on_line
@@ -167,10 +103,13 @@ class Reader:
         self.attentive_until += taken
         return taken
 
-    def resume(self, chain: Chain, position: int) -> None:
-        """Go on as if the chain's last exception had just been printed."""
-        draft = self._drafts[()] = _Draft(chain, chain.handling)
-        draft.state, draft.last_row = _State.MESSAGE, position
+    def resume(self, exceptions: list[ExceptionDraft], position: int) -> None:
+        """Go on as if the last of these uncaught exceptions had just been printed."""
+        self.close()
+        bookmark = self._timeline.mark(exceptions[-1].lines[0])
+        draft = self._drafts[()] = Draft(bookmark, None, Handling.UNCAUGHT)
+        draft.exceptions = exceptions
+        draft.state, draft.last_row = State.MESSAGE, position
 
     def close(self) -> None:
         for stream in list(self._drafts):
@@ -178,14 +117,14 @@ class Reader:
 
     def _finish(self, stream: Stream) -> None:
         draft = self._drafts.pop(stream, None)
-        if draft and draft.chain.exceptions:
-            self._on_chain(draft.chain)
+        if draft and draft.exceptions:
+            self._on_chain(draft.finished(), draft.bookmark)
 
-    def _open(self, line: Line, announced: Handling | None = None) -> _Draft:
+    def _open(self, line: Line, announced: Handling | None = None) -> Draft:
         self._finish(line.stream)
         if len(self._drafts) >= _MAX_OPEN:
             oldest = next(iter(self._drafts))
-            if self._drafts[oldest].state is _State.STACK:
+            if self._drafts[oldest].state is State.STACK:
                 self._timeline.pass_bound(_MIXED_UP)
             self._finish(oldest)
             self._dropped_a_draft = True
@@ -194,33 +133,32 @@ class Reader:
             rank = self._timeline.summary.rank_at(line.position)
         if not announced and line.syntax.warning:
             announced = Handling.IGNORED
-        chain = Chain(announced or Handling.UNKNOWN, self._timeline.mark(line), rank)
-        chain.quoted = _begins_in_a_quote(line)
-        draft = self._drafts[line.stream] = _Draft(chain, announced)
+        draft = self._drafts[line.stream] = Draft(self._timeline.mark(line), rank, announced)
+        draft.quoted = _begins_in_a_quote(line)
         return draft
 
-    def _plain(self, line: Line, draft: _Draft | None, step_cue: int, launcher_cue: int) -> bool:
+    def _plain(self, line: Line, draft: Draft | None, step_cue: int, launcher_cue: int) -> bool:
         """Take a line that has no structure of its own. Say whether it belongs to the draft."""
         unrelated = bool(launcher_cue) and self._timeline.read_launcher(line)
         if draft:
-            if draft.state is _State.STACK and not unrelated and self._in_stack(line, draft):
+            if draft.state is State.STACK and not unrelated and self._in_stack(line, draft):
                 return True
             syntax = line.syntax
-            if draft.state is _State.LATE_STACK and (syntax.indent or syntax.kind is Kind.BLANK):
+            if draft.state is State.LATE_STACK and (syntax.indent or syntax.kind is Kind.BLANK):
                 return True
         if line.syntax.kind is Kind.CODE:
             return False
         unrelated = unrelated or (bool(step_cue) and self._timeline.read_step(line))
-        if draft and draft.state is _State.MESSAGE and _in_message(line, draft, unrelated):
+        if draft and draft.state is State.MESSAGE and _in_message(line, draft, unrelated):
             return True
         if line.candidates:
             self._on_line(line)
         return False
 
-    def _structure(self, line: Line, draft: _Draft | None, previous: bytes) -> None:
+    def _structure(self, line: Line, draft: Draft | None, previous: bytes) -> None:
         kind = line.syntax.kind
         if kind is Kind.FRAME:
-            goes_on = draft and (draft.state is _State.LATE_STACK or draft.goes_on_with(line))
+            goes_on = draft and (draft.state is State.LATE_STACK or draft.goes_on_with(line))
             self._frame(line, draft if draft and goes_on else self._open(line))
         elif kind in _NAMES_AN_EXCEPTION:
             self._header(line, draft, line.syntax.name or slice(0))
@@ -234,46 +172,46 @@ class Reader:
         elif kind is Kind.STACK_FOLLOWS or kind is Kind.CAUSED_BY:
             draft = draft or self._open(line)
             if kind is Kind.CAUSED_BY:
-                draft.state, draft.stack, draft.outermost_first = _State.STACK, _Stack(), True
-            elif draft.state is not _State.STACK:
-                draft.state, draft.stack.frames = _State.LATE_STACK, draft.latest.frames
+                draft.state, draft.stack, draft.outermost_first = State.STACK, Stack(), True
+            elif draft.state is not State.STACK:
+                draft.state, draft.stack.frames = State.LATE_STACK, draft.latest.frames
         elif kind is Kind.CAUSE or kind is Kind.CONTEXT:
             if not draft and self._dropped_a_draft:
                 self._timeline.pass_bound(_MIXED_UP)
             draft = draft or self._open(line)
-            draft.state, draft.stack.interruptions = _State.STACK, 0
-            for exception in draft.chain.exceptions:
+            draft.state, draft.stack.interruptions = State.STACK, 0
+            for exception in draft.exceptions:
                 exception.handled |= kind is Kind.CONTEXT
 
-    def _start(self, line: Line, draft: _Draft | None, previous: bytes) -> None:
-        empty_quote = draft and draft.chain.quoted and not draft.chain.exceptions
+    def _start(self, line: Line, draft: Draft | None, previous: bytes) -> None:
+        empty_quote = draft and draft.quoted and not draft.exceptions
         if not draft or empty_quote or draft.stack.abandoned or not draft.goes_on_with(line):
             draft = self._open(line)
-        if draft.announced or draft.stack.frames or draft.chain.exceptions:
+        if draft.announced or draft.stack.frames or draft.exceptions:
             return
-        before = Line(previous, 0, 0, ())
-        draft.chain.quoted |= introduces_a_quote(before.text[before.syntax.own :].lstrip())
+        before = line_of(previous, 0, 0)
+        draft.quoted |= introduces_a_quote(before.text[before.syntax.own :].lstrip())
         warned = before.syntax.recovers or (before.syntax.warning and before.syntax.logged)
-        draft.chain.handling = Handling.IGNORED if warned else Handling.CAUGHT
+        draft.handling = Handling.IGNORED if warned else Handling.CAUGHT
         # `logging.exception` prints its line first, and may be called at the top level too.
         if before.syntax.error and before.stream == line.stream and not line.syntax.logged:
-            draft.announced = draft.chain.handling
+            draft.announced = draft.handling
 
-    def _frame(self, line: Line, draft: _Draft) -> None:
+    def _frame(self, line: Line, draft: Draft) -> None:
         frame, stack = frame_of(line.body), draft.stack
         if not stack.frames and not draft.announced and frame.endswith(_ENTRY_POINTS):
-            draft.chain.handling = Handling.UNCAUGHT
+            draft.handling = Handling.UNCAUGHT
         stack.add(frame)
         stack.last_frame, stack.interruptions = line, 0
 
-    def _java_frame(self, line: Line, draft: _Draft | None) -> None:
+    def _java_frame(self, line: Line, draft: Draft | None) -> None:
         self._timeline.error_row(line.position)
-        if draft and draft.state is not _State.STACK and len(draft.latest.frames) < MAX_FRAMES:
+        if draft and draft.state is not State.STACK and len(draft.latest.frames) < MAX_FRAMES:
             draft.latest.frames.insert(0, java_frame(line.body))
         if line.candidates:
             self._on_line(line)
 
-    def _in_stack(self, line: Line, draft: _Draft) -> bool:
+    def _in_stack(self, line: Line, draft: Draft) -> bool:
         """Take a line between frames. Say whether it belongs to the traceback."""
         syntax, text, stack = line.syntax, line.text, draft.stack
         if syntax.kind is not Kind.TEXT:
@@ -298,40 +236,32 @@ class Reader:
         stack.interruptions += 1
         return False
 
-    def _header(self, line: Line, draft: _Draft | None, name: slice) -> None:
+    def _header(self, line: Line, draft: Draft | None, name: slice) -> None:
         kind = line.syntax.kind
         native = kind is Kind.TERMINATE
-        types = (_undoubled(line.text[name]).replace("::", "."),)
-        if draft and draft.chain.exceptions and line.body.startswith("Caused by: "):
-            draft.state, draft.stack, draft.outermost_first = _State.STACK, _Stack(), True
+        types = (line.text[name].replace("::", "."),)
+        if draft and draft.exceptions and line.body.startswith("Caused by: "):
+            draft.state, draft.stack, draft.outermost_first = State.STACK, Stack(), True
         stale = (
             draft
             and not draft.stack.frames
-            and (draft.stack.abandoned or (draft.chain.quoted and not draft.chain.exceptions))
+            and (draft.stack.abandoned or (draft.quoted and not draft.exceptions))
         )
         if native or stale or not draft or not draft.goes_on_with(line):
-            before, draft = (
-                draft,
-                self._open(
-                    line, Handling.UNCAUGHT if _JAVA_MAIN in line.text else _ANNOUNCED.get(kind)
-                ),
-            )
-            twin = before.chain.exceptions[-1] if before and before.chain.exceptions else None
-            if before and twin and twin.types[:1] == types and not twin.later_lines:
-                # Processes that share a stream print their stacks first, then their exceptions.
-                draft.chain.handling, draft.stack.frames = before.chain.handling, list(twin.frames)
-        chain, stack = draft.chain, draft.stack
-        if len(chain.exceptions) >= _MAX_EXCEPTIONS:
-            del chain.exceptions[_MAX_EXCEPTIONS // 2]
+            announced = Handling.UNCAUGHT if _JAVA_MAIN in line.text else _ANNOUNCED.get(kind)
+            draft = self._open(line, announced)
+        stack = draft.stack
+        if len(draft.exceptions) >= _MAX_EXCEPTIONS:
+            del draft.exceptions[_MAX_EXCEPTIONS // 2]
             self._timeline.pass_bound("a chain of exceptions is too long; its middle is unread")
         start = line.syntax.body if native or kind is Kind.REPORT else name.start
-        exception = LoggedException(types, line, start, stack.frames)
-        exception.statement = stack.statement if stack.frames else ""
-        chain.exceptions.insert(0 if draft.outermost_first else len(chain.exceptions), exception)
+        statement = stack.statement if stack.frames else ""
+        exception = ExceptionDraft(types, line, start, stack.frames, statement)
+        draft.exceptions.insert(0 if draft.outermost_first else len(draft.exceptions), exception)
         if stack.assertion and stack.frames and not line.text[name.stop :].strip():
             exception.lines.append(stack.assertion)  # It is all that a bare assert says.
-        chain.point = self._timeline.mark(line)
-        draft.state, draft.stack = _State.MESSAGE, _Stack()
+        draft.bookmark = self._timeline.mark(line)
+        draft.state, draft.stack = State.MESSAGE, Stack()
 
 
 def _stack_in(run: bytes) -> tuple[tuple[str, ...], str, int]:
@@ -354,17 +284,17 @@ def _stack_in(run: bytes) -> tuple[tuple[str, ...], str, int]:
 _cached_stack_in = functools.lru_cache(maxsize=256)(_stack_in)  # Ranks print the same stack.
 
 
-def _in_message(line: Line, draft: _Draft, unrelated: bool) -> bool:
+def _in_message(line: Line, draft: Draft, unrelated: bool) -> bool:
     """Take a line after an exception's first. Say whether it may be part of the message."""
-    chain, syntax, exception = draft.chain, line.syntax, draft.latest
+    syntax, exception = line.syntax, draft.latest
     if syntax.kind is Kind.BLANK:
         return True
     if syntax.recovers and not exception.later_lines:
-        chain.handling = _AFTER_RECOVERY.get(chain.handling, chain.handling)
+        draft.handling = _AFTER_RECOVERY.get(draft.handling, draft.handling)
     own_prefix = syntax.logged and not exception.lines[0].syntax.logged
     full = len(exception.lines) + len(exception.later_lines) >= _MAX_MESSAGE
-    if unrelated or own_prefix or full or chain.quoted or chain.handling is Handling.IGNORED:
-        draft.state = _State.ENDED
+    if unrelated or own_prefix or full or draft.quoted or draft.handling is Handling.IGNORED:
+        draft.state = State.ENDED
         return False
     exception.extend(line)
     return True
@@ -380,8 +310,3 @@ def _begins_in_a_quote(line: Line) -> bool:
     if syntax.kind is Kind.FRAME or syntax.kind is Kind.TERMINATE:  # Their names stand in quotes.
         return is_quoted(line.text, syntax.own, start, traceback=True)
     return is_quoted(line.text, syntax.own, start)
-
-
-def _undoubled(name: str) -> str:
-    """Ranks that fail at the same instant print `KeyErrorKeyError`."""
-    return name[: (name + name).index(name, 1)] if name else name

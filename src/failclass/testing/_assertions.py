@@ -56,7 +56,7 @@ _FIXES = {
 def check_policy(
     policy: Policy, *, laws: str | Iterable[str] | None = None, examples: int = 25, seed: int = 0
 ) -> None:
-    """Test the laws that `policy` does not waive, or only the named ones among them.
+    """Test the laws that a policy can break, less those that it waives; or only the named `laws`.
 
     Each law meets a fixed sweep of cases, then `examples` drawn ones. An `AssertionError` names
     every broken law, with a small counterexample for each.
@@ -67,7 +67,7 @@ def check_policy(
     __tracebackhide__ = True
     policy = checked_policy(policy)
     _check_count(examples)
-    names = _LAWS if laws is None else _words("laws", laws, _LAWS)
+    names = WAIVABLE_LAWS if laws is None else _words("laws", laws, _LAWS)
     reports = _mistakes(policy) if laws is None else []
     for name in names:
         trial, promise = _LAWS[name]

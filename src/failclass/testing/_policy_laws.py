@@ -16,7 +16,7 @@ from .._match.rulebook import Tier, book_of
 from .._policy import Policy
 from .._rule import usual_verdict
 from .._scanner import Scanner
-from .._values import Category, Role, Verdict
+from .._values import Category, Role, Standing, Verdict
 from ._live import printed, raised
 from ._noise import Noise, each_noise, noises, noisy
 from ._samples import (
@@ -97,7 +97,7 @@ def changed_by_noise(failure: Failure, noise: Noise, policy: Policy) -> str | No
 def _tier_of_cause(failure: Failure, decision: Decision, policy: Policy) -> Tier:
     """Doubtful findings, and probes that ended nothing, are no more a cause than a symptom is."""
     found = Scanner(policy).finish(failure).found
-    sure = any(f.rule == decision.rule and not (f.doubt or f.unproved or f.survived) for f in found)
+    sure = any(f.rule == decision.rule and f.standing is Standing.FATAL for f in found)
     if not (decision.rule and sure and decision.teardown):
         return Tier.SYMPTOM
     return book_of(policy).by_id[decision.rule].tier

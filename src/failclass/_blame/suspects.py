@@ -1,0 +1,103 @@
+"""Each finding as the deciding policy and the attempt's other sources see it, the best first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from .._judge.ranking import Priority, priority_of
+from .._match.rulebook import Entry, Tier, book_of, verdict_of
+from .._policy import Policy
+from .._values import Category, Finding, Findings, Standing, Verdict
+
+# Slurm prints the same line for its warning signal as for scancel. Only the job's state tells.
+_NOT_CANCELLED = (
+    *("FAILED", "COMPLETED", "TIMEOUT", "DEADLINE", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY"),
+    *("PREEMPTED", "REQUEUED", "SPECIAL_EXIT", "RUNNING"),
+)
+
+
+class Suspect(NamedTuple):
+    """`source` numbers the `Findings` that it is in."""
+
+    priority: Priority
+    finding: Finding
+    entry: Entry
+    verdict: Verdict
+    source: int
+    phase: str
+
+    @property
+    def doubt(self) -> str | None:
+        """Why it cannot have its own verdict."""
+        standing = self.finding.standing
+        binds = standing >= Standing.DOUBTFUL or self.verdict is Verdict.ABORT
+        return self.finding.why if binds else None
+
+
+def suspects_of(sources: Sequence[Findings], policy: Policy) -> list[Suspect]:
+    return sorted(_suspects(sources, policy), key=_order)
+
+
+def _suspects(sources: Sequence[Findings], policy: Policy) -> Iterator[Suspect]:
+    by_id = book_of(policy).by_id
+    another_failed = any((s.found or s.last_words) and not s.succeeded for s in sources)
+    reasons = {source.reason for source in sources}
+    worked = {source.rank for source in sources if source.steps is not None}
+    for index, source in enumerate(sources):
+        for finding in source.found:
+            if not (entry := by_id.get(finding.rule)) or entry.tier > Tier.SYMPTOM:
+                continue
+            verdict = verdict_of(entry, policy)
+            if _is_overruled(entry, source.succeeded and another_failed, reasons):
+                finding = finding.standing_as(Standing.SURVIVED, None)
+            elif source.steps is None and source.rank in worked and _may_be_noise(finding, entry):
+                why = "the job did its work in another log, perhaps after this error"
+                finding = finding.standing_as(Standing.UNCONFIRMED, why)
+            priority = priority_of(finding, entry, verdict)
+            yield Suspect(priority, finding, entry, verdict, index, source.phase)
+
+
+def _is_overruled(entry: Entry, exited_well: bool, reasons: Collection[str | None]) -> bool:
+    """Whether its process exited 0 while another failed, or the platform knows of no cancel."""
+    cancel = entry.shipped and entry.rule.category is Category.CANCELLED and not entry.reasons
+    if cancel and any(state in reasons for state in _NOT_CANCELLED):
+        return True
+    return exited_well and entry.tier is not Tier.STATED
+
+
+def _may_be_noise(finding: Finding, entry: Entry) -> bool:
+    """A start-up error ends stderr even if the job outlives it. A bug in the work does too."""
+    at_start_up = entry.rule.category is Category.CONFIG or not finding.raised
+    printed = finding.evidence.line is not None and finding.standing is Standing.FATAL
+    return entry.shipped and entry.aborts_as_a_bug and at_start_up and printed
+
+
+def _order(suspect: Suspect) -> tuple[object, ...]:
+    """Among equals, show the earliest. The rest keeps the input's order from mattering."""
+    finding, evidence, entry = suspect.finding, suspect.finding.evidence, suspect.entry
+    most_telling = entry.order if entry.is_symptom else 0
+    ended = math.inf if finding.ended is None else finding.ended
+    earliest = (ended, evidence.rank is None, evidence.line or math.inf, entry.order)
+    unconfirmed = (
+        finding.standing is Standing.UNCONFIRMED and entry.verdict is not Verdict.COUNT_AND_RETRY
+    )
+    return (
+        suspect.priority,
+        unconfirmed,
+        most_telling,
+        earliest,
+        evidence.rank or 0,
+        _ByText(suspect),
+    )
+
+
+class _ByText:
+    """The last tie-break. It is rarely reached, and too slow to work out for every rank."""
+
+    def __init__(self, suspect: Suspect) -> None:
+        self.value = (suspect.finding, suspect.phase)
+
+    def __lt__(self, other: _ByText) -> bool:
+        return repr(self.value) < repr(other.value)

@@ -1,0 +1,166 @@
+"""Does an error fit the ending? What came after it says more than how it was printed."""
+
+from __future__ import annotations
+
+import operator
+from typing import NamedTuple
+
+from .._match.hits import Hit
+from .._match.process_scan import Scanned
+from .._match.rulebook import Tier
+from .._read.events import Line
+from .._values import Category, Standing, Verdict
+from .ending import Ending
+
+AT_ONCE = 5  # Rows.
+JUST_BEFORE = 30
+NO_EFFECT_OF_A_STOP = (Category.HARDWARE, Category.MEMORY, Category.HANG)
+Judgement = tuple[Standing, str | None]
+
+
+class Company(NamedTuple):
+    """The other hits that may be fatal, and what the log shows of the job's going on."""
+
+    earlier: list[Hit]
+    later: list[Hit]
+    went_on: bool
+    outlived_before: bool
+
+
+def judge_error(hit: Hit, company: Company, scanned: Scanned, ending: Ending) -> Judgement | None:
+    if hit.entry.verdict is Verdict.RETRY and any(_outlives(hit, o) for o in company.later):
+        return Standing.DOUBTFUL, "the job went on after it, and died of something else"
+    causes = [other for other in company.earlier if _may_have_caused(other, hit)]
+    if causes and (hit.entry.rule.depends_on_value or causes[0].entry.tier is not Tier.STATED):
+        kind = causes[0].entry.rule.category
+        return Standing.DOUBTFUL, f"it may be an effect of the {kind} fault before it"
+    others = _failures_after(hit, company, scanned, ending)
+    if why := _why_survived(hit, others, company, scanned, ending):
+        return Standing.UNPROVED, why
+    if why := _why_unconfirmed(hit, others, scanned, ending):
+        return Standing.UNCONFIRMED, why
+    return (Standing.UNCONFIRMED, "the platform may have stopped the job") if causes else None
+
+
+def ends_the_log(hit: Hit) -> bool:
+    return hit.uncaught and hit.after.rows_to_next <= AT_ONCE
+
+
+def may_be_one_process(a: Hit | Line, b: Hit) -> bool:
+    """A line with fewer prefixes may be the same process's."""
+    return all(map(operator.eq, a.stream, b.stream))
+
+
+def shows_work_after(work: Line, hit: Hit) -> bool:
+    """An error is often reported in several lines, and a script may go on after its child died."""
+    rows = work.position - hit.row
+    if work.syntax.error:
+        follows = rows > (AT_ONCE if hit.raised and not hit.uncaught else JUST_BEFORE // 2)
+    else:
+        follows = rows > 0 and not hit.uncaught
+    return follows and may_be_one_process(work, hit)
+
+
+def _outlives(fault: Hit, other: Hit) -> bool:
+    """No retry is free where the process then died of something that the fault can't explain."""
+    if not other.raised or not may_be_one_process(fault, other):
+        return False
+    rule = other.entry.rule
+    if other.entry.aborts_as_a_bug:
+        return not (fault.uncaught and rule.depends_on_value)
+    own_connection = (
+        fault.raised and rule.category is Category.NETWORK and not other.speaks_of_peers
+    )
+    own = own_connection or rule.category is Category.MEMORY
+    return own and other.uncaught and not fault.uncaught
+
+
+def _may_have_caused(fault: Hit, bug: Hit) -> bool:
+    blameless = fault.entry.verdict is Verdict.RETRY or fault.entry.tier is Tier.STATED
+    near = bug.start - fault.row <= JUST_BEFORE and not fault.after.steps
+    return blameless and near and bug.entry.aborts_as_a_bug and _outlives(fault, bug)
+
+
+def _failures_after(hit: Hit, company: Company, scanned: Scanned, ending: Ending) -> list[Hit]:
+    others = [
+        other
+        for other in company.later
+        if not other.entry.is_wrapper and not scanned.outline.is_teardown(other.row)
+    ]
+    if hit.entry.rule.category is Category.CANCELLED and ending.interrupted:
+        return [other for other in others if other.entry.rule.category in NO_EFFECT_OF_A_STOP]
+    return others
+
+
+def _why_survived(
+    hit: Hit, others: list[Hit], company: Company, scanned: Scanned, ending: Ending
+) -> str | None:
+    outline = scanned.outline
+    if company.went_on:
+        return "the job went on after it"
+    if hit.crowded or outline.passed_bounds:
+        return "part of the log could not be followed"
+    signalled = ending.killed or ending.crashed or ending.stopped_for
+    if signalled and outline.error_exit_at is None and not _died_on_its_way_out(hit, ending):
+        return "the process was killed after it, so it may have survived the error"
+    if company.outlived_before and (others or not hit.uncaught):
+        return "the job had survived such errors before"
+    if any(_died_of(other, hit, outline.has_launcher) for other in others):
+        return "another failure came after it, so the job may have survived this one"
+    return None
+
+
+def _why_unconfirmed(hit: Hit, others: list[Hit], scanned: Scanned, ending: Ending) -> str | None:
+    """Anything can print a traceback. A rank's prefix or the launcher shows who died of it."""
+    if hit.quoted:
+        return "the job may only have quoted it"
+    others = [other for other in others if other.entry.verdict is not Verdict.ABORT]
+    only_peers = all(other.speaks_of_peers for other in others)
+    reported = scanned.outline.error_exit_at is not None and only_peers
+    if reported or (hit.rank is not None and hit.uncaught):
+        return None
+    if others:
+        return "another failure came after it, and nothing shows which one ended the job"
+    signalled = ending.killed or ending.crashed or ending.aborted or ending.stopped_for
+    return "the process ended by a signal after it" if signalled else None
+
+
+def _died_on_its_way_out(hit: Hit, ending: Ending) -> bool:
+    """A process may hang or crash as it exits, and a launcher may stop a rank that is slow to."""
+    if ending.stopped_for:
+        return hit.uncaught and not hit.after.rows_to_next
+    if hit.rank is not None:
+        return ends_the_log(hit) and (ending.crashed or ending.terminated)
+    exception = hit.match.exception  # One later line may be the shell's word of the crash.
+    return ending.crashed and ends_the_log(hit) and not (exception and exception.later_lines[1:])
+
+
+def _died_of(other: Hit, hit: Hit, has_launcher: bool) -> bool:
+    """Whether `other`, and not the earlier `hit`, may be what ended the process."""
+    symptom, caught = other.entry.is_symptom, hit.has_frames and not hit.uncaught
+    one_process = may_be_one_process(hit, other)
+    if other.entry is hit.entry or other.entry.verdict is Verdict.ABORT:
+        # A process dies once, of its last uncaught bug. The same uncaught one again is an echo.
+        echo = other.entry is hit.entry and hit.uncaught
+        return one_process and other.uncaught and not echo
+    if other.entry.rule.category is Category.CRASH and not caught:
+        # A process often crashes as it exits on an error, and an assertion ends in `Aborted`.
+        return not symptom and not ends_the_log(hit)
+    if not one_process:
+        # Another process's failure may have killed this one, unless this one was seen to die.
+        return caught if symptom else not hit.uncaught
+    return not (hit.uncaught and symptom) or _is_own_symptom(other, hit, has_launcher)
+
+
+def _is_own_symptom(symptom: Hit, error: Hit, has_launcher: bool) -> bool:
+    """Whether a symptom after an uncaught error may be from that process, and not from a peer."""
+    if symptom.rank is not None and symptom.has_frames:
+        # One rank does not die twice. And where ranks have prefixes, the first error is no rank's.
+        return symptom.uncaught and error.rank in (None, symptom.rank)
+    if error.rank is not None:
+        return False
+    if symptom.entry.rule.category is Category.HANG:  # The job lived on for the whole time-out.
+        return True
+    if has_launcher:  # Its ranks share one stream, and soon notice a death.
+        return error.after.output_to_end - symptom.after.output_to_end > JUST_BEFORE
+    return not (symptom.speaks_of_peers and symptom.start - error.row <= AT_ONCE)
