@@ -13,6 +13,11 @@ SHOWN = re.findall(
     PAGE,
     re.M | re.S,
 )
+RESTARTERS = [
+    path
+    for path in sorted((ROOT / "docs" / "examples").iterdir())
+    if path.suffix in (".py", ".sh", ".yaml") and path.stem not in ("ray_scan", "kubernetes_gang")
+]
 PINS = "".join(path.read_text() for path in [*ROOT.glob(".ci/*/*.txt"), ROOT / ".ci/launchers"])
 
 
@@ -25,4 +30,10 @@ def test_each_orchestrator_in_the_table_has_an_example_and_the_version_that_is_t
 @pytest.mark.parametrize(("name", "code"), SHOWN, ids=[name for name, _ in SHOWN])
 def test_an_example_is_short_and_shown_as_it_is(name, code):
     assert code == (ROOT / "docs" / "examples" / name).read_text("utf-8")
-    assert len([line for line in code.splitlines() if line]) <= 15
+    assert len([line for line in code.splitlines() if line]) <= 22
+
+
+@pytest.mark.parametrize("path", RESTARTERS, ids=lambda path: path.name)
+def test_an_example_applies_the_delay_or_says_why_not(path):
+    applied = r"decision\.delay|--history[= ]|# No delay: "
+    assert re.search(applied, path.read_text("utf-8"))

@@ -1,16 +1,18 @@
 import contextlib
+import time
 
 from failclass import History, classify
 
 
 @contextlib.contextmanager
 def by_cause(task, policy=None):
+    started = time.monotonic()
     try:
         yield
     except Exception as error:
         headers = task.request.headers or {}
-        stored = headers.get("failclass")
-        decision = classify(error, policy, stored and History.from_dict(stored))
+        history = (stored := headers.get("failclass")) and History.from_dict(stored)
+        decision = classify(error, policy, history, runtime=time.monotonic() - started)
         print(decision)
         if decision.verdict == "abort":
             raise

@@ -1,4 +1,5 @@
-# A job for kubernetes_operator.py: three pods that are restarted together.
+# A job for kubernetes_operator.py: three pods that are restarted together. The operator keeps
+# the history and applies the delay, so the pods need no --history.
 apiVersion: v1
 kind: PodTemplate
 metadata:

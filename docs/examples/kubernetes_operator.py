@@ -14,7 +14,7 @@ from kubernetes import client, config
 from failclass import History, Policy, Verdict, classify
 from failclass.adapters import from_kubernetes
 
-POLICY = Policy(max_failures=3)  # Its rules must be those that `failclass run` has in the pods.
+POLICY = Policy()  # Its rules must be those that `failclass run` has in the pods.
 WORKERS = "example.com/workers"
 JOB = "example.com/job"
 ATTEMPT = "example.com/attempt"
@@ -59,7 +59,7 @@ class Operator:
             return  # Start nothing until they are gone.
 
         workers = int(job.metadata.labels[WORKERS])
-        if evidence := from_kubernetes(pods):
+        if evidence := from_kubernetes(pods):  # It has the pods' times, and so the runtime.
             self.judge(job, pods, classify(evidence, POLICY, history))
         elif DECIDE_AT in notes:
             self.annotate(job, {DECIDE_AT: None})  # It passed, as a failed image pull may.

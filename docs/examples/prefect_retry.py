@@ -9,7 +9,8 @@ def by_cause(policy=None):
     histories = {}
 
     def again(task, task_run, state):
-        decision = classify(state.data, policy, histories.pop(task_run.id, None))
+        runtime = (state.timestamp - task_run.state.timestamp).total_seconds()
+        decision = classify(state.data, policy, histories.pop(task_run.id, None), runtime=runtime)
         get_run_logger().warning("%s", decision)
         if decision.verdict == "abort":
             return False

@@ -4,6 +4,7 @@
     python ray_scan.py '/var/log/jobs/*/rank-*.log' [POLICY] --manifest [--shared] > jobs.jsonl
 
 Only findings, a few KB for each log, cross the network. Every node needs failclass installed.
+This restarts nothing, so it has no delay to apply: see ray_restart.py.
 """
 
 import argparse

@@ -10,6 +10,7 @@
 It keeps the logs and the history in failclass-JOBID/, and reads failclass.toml if there is one.
 """
 
+import math
 import os
 import re
 import signal
@@ -90,7 +91,7 @@ def act(decision):
     if not requeued_by_slurm:
         slurm("scontrol", "requeue", JOB)
     # The job now counts as pending, but cannot start again before this script has ended.
-    slurm("scontrol", "update", f"JobId={JOB}", f"StartTime=now+{round(decision.delay)}")
+    slurm("scontrol", "update", f"JobId={JOB}", f"StartTime=now+{math.ceil(decision.delay)}")
     if decision.exclude_hosts:
         hosts = filter(None, [field(record, "ExcNodeList"), *decision.exclude_hosts])
         slurm("scontrol", "update", f"JobId={JOB}", f"ExcNodeList={','.join(hosts)}")

@@ -1,21 +1,23 @@
 """torchrun, with failclass deciding the restarts. It takes torchrun's own arguments:
 
-    python torchrun_restart.py --nproc-per-node=3 --max-restarts=3 --log-dir=logs train.py
+    python torchrun_restart.py --nproc-per-node=3 --log-dir=logs train.py
 
 On several nodes, add --nnodes, --node-rank, --master-addr and --master-port. They must share
---log-dir, which must be new for each job. Each node reads the findings of all, so all decide alike.
+--log-dir, which must be new for each job. Each node reads the findings of all, so all decide alike,
+and wait equally long. A failclass.toml is the policy; --max-restarts overrides its max_failures.
 """
 
 import gc
 import json
+import os
 import sys
 import time
 from pathlib import Path
 
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-from torch.distributed.run import parse_args, run
+from torch.distributed.run import get_args_parser, parse_args, run
 
-from failclass import Failure, Findings, Policy, Scanner, Verdict, classify
+from failclass import Failure, Findings, Policy, Scanner, Verdict, classify, load_policy
 from failclass.adapters import from_torch
 
 PATIENCE = 900  # Seconds to wait for the other nodes: longer than the collectives' time-out.
@@ -49,9 +51,14 @@ def exchange(findings, folder, nodes):
 
 
 def main():
-    args = parse_args(sys.argv[1:])
+    parser = get_args_parser()
+    parser.set_defaults(max_restarts=os.environ.get("PET_MAX_RESTARTS"))  # torchrun's own is 0.
+    args = parser.parse_args()
     nodes = int(args.nnodes.split(":")[-1])
-    policy, history, number = Policy(max_failures=args.max_restarts), None, 0
+    policy = load_policy("failclass.toml") if Path("failclass.toml").exists() else Policy()
+    if args.max_restarts is not None:
+        policy = policy.extend(max_failures=args.max_restarts)
+    history, number = None, 0
     while True:
         number += 1
         folder = Path(args.log_dir or "logs", f"try-{number}", f"node-{args.node_rank}")
@@ -59,6 +66,7 @@ def main():
         if findings is None:
             return 0
         gc.collect()  # Close the dead attempt's store, before another node can reach it.
+        # The runtime comes from the findings' times. By their own clocks, the nodes could differ.
         decision = classify(exchange(findings, folder, nodes), policy, history)
         (folder / "decision.json").write_text(json.dumps(decision.to_dict()))
         print(decision, file=sys.stderr)

@@ -101,6 +101,14 @@ def test_a_container_that_the_kubelet_restarts_counts():
     assert verdicts(kubeflow_policy("OnFailure", 1), pod, pod) == [COUNTED, STOP]
 
 
+def test_a_long_run_refills_the_limit_unless_the_progress_is_zero():
+    policy = kubeflow_policy("ExitCode", 1)
+    history = classify(Failure(exit_code=137), policy).history
+    long_run = Failure(exit_code=137, started=0, ended=7200)
+    assert classify(long_run, policy, history).verdict is COUNTED
+    assert classify(long_run, policy, history, progress=0).verdict is STOP
+
+
 def test_the_policy_can_be_stored():
     policy = kubeflow_policy("ExitCode", 3)
     assert Policy.from_dict(policy.to_dict()) == policy
