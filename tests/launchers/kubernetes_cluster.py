@@ -108,6 +108,17 @@ class Cluster:
             {"metadata": {"name": name}, "status": {"capacity": room, "allocatable": room}}
         )
 
+    def add_claim(self, namespace, name):
+        """Bind it by hand, since no volume controller runs."""
+        modes, room = {"accessModes": ["ReadWriteMany"]}, {"storage": "1Gi"}
+        volume = {**modes, "capacity": room, "hostPath": {"path": "/unused"}}
+        self.core.create_persistent_volume({"metadata": {"name": namespace}, "spec": volume})
+        metadata = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+        claim = {**modes, "resources": {"requests": room}, "volumeName": namespace}
+        self.core.create_namespaced_persistent_volume_claim(
+            namespace, {"metadata": metadata, "spec": claim}
+        )
+
     def pods(self, namespace, selector=""):
         return self.core.list_namespaced_pod(namespace, label_selector=selector).items
 

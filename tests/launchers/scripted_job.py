@@ -4,16 +4,19 @@ import os
 import re
 import signal
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
-from failclass import Policy
+from failclass import Policy, load_policy
 
 TIMEOUT = 600
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 APPS = Path(__file__).parent / "apps"
-POLICY = Policy(max_failures=1, backoff=0)
-POLICY_FILE = "max_failures = 1\nbackoff = 0\n"
+DELAY = 3  # Longer than most launchers take to restart. It is the patience for a bug, too.
+LIMITS = {"max_failures": 1, "backoff": 0}
+WAITING = {"max_failures": 5, "backoff": DELAY, "max_backoff": DELAY, "patience": DELAY}
+POLICY = Policy(**LIMITS)
 
 
 class Story(NamedTuple):
@@ -21,6 +24,7 @@ class Story(NamedTuple):
 
     actions: str
     verdicts: list[str]
+    limits: dict[str, float] = LIMITS
 
     @property
     def succeeds(self):
@@ -29,12 +33,18 @@ class Story(NamedTuple):
     def write(self, folder):
         folder.mkdir(exist_ok=True)
         (folder / "actions").write_text(self.actions)
-        (folder / "policy.toml").write_text(POLICY_FILE)
+        (folder / "policy.toml").write_text("".join(f"{k} = {v}\n" for k, v in self.limits.items()))
         return str(folder)
 
     def check(self, folder, output, succeeded):
         assert verdicts_in(output) == self.verdicts, output
         assert (runs(folder), succeeded) == (len(self.verdicts) + self.succeeds, self.succeeds)
+        self.check_delay(folder)
+
+    def check_delay(self, folder):
+        if self.limits is WAITING:
+            first, second = (float(Path(folder, f"run-0-{run}").read_text()) for run in (0, 1))
+            assert second - first >= DELAY
 
 
 STORIES = {
@@ -45,7 +55,14 @@ STORIES = {
     "the_history_ends_a_fault_that_returns": Story(
         "reset reset finish", ["count_and_retry", "abort"]
     ),
+    "a_likely_bug_is_confirmed_after_the_delay": Story(
+        "lookup lookup finish", ["count_and_retry", "abort"], WAITING
+    ),
 }
+
+
+def policy_in(folder):
+    return load_policy(Path(folder, "policy.toml"))
 
 
 def verdicts_in(output):
@@ -59,11 +76,13 @@ def runs(folder, rank=0):
 def work(folder, rank=0):
     """Do this run's action. In "reset+bug", rank 0 has the first and rank 1 the second."""
     run = runs(folder, rank)
-    Path(folder, f"run-{rank}-{run}").touch()
+    Path(folder, f"run-{rank}-{run}").write_text(str(time.time()))
     actions = Path(folder, "actions").read_text().split()[run].split("+")
     action = actions[min(rank, len(actions) - 1)]
     if action == "bug":
         print(lossess)  # noqa: F821
+    if action == "lookup":
+        print({}["warmup"])
     if action == "reset":
         raise ConnectionResetError(104, "Connection reset by peer")
     if action == "ecc":

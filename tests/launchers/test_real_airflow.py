@@ -35,6 +35,7 @@ def test_the_example(home, name):
     with contextlib.closing(sqlite3.connect(home / "airflow.db")) as database:
         tries, state, reason = max(database.execute(query, [name]))
     assert runs(home / name) == len(story.verdicts) + story.succeeds
+    story.check_delay(home / name)
     assert tries == 1 + story.verdicts.count("count_and_retry")  # A free retry uses no try.
     assert state == ("success" if story.succeeds else "failed")
     assert story.succeeds or verdicts_in(reason) == ["abort"]

@@ -1,12 +1,14 @@
 """The adapter, the imported policy and the examples, against a real control plane."""
 
 import collections
+import contextlib
 import json
 import os
 import random
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -15,14 +17,18 @@ from samples import PREEMPTED
 
 from failclass import History, Verdict, classify
 from failclass.adapters import from_kubernetes, job_policy
+from failclass.files import read_history
 
 pytestmark = pytest.mark.launcher
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
-BUG = "{}['warmup']"
+BUG = "print(lossess)"
+NAME_ERROR = "NameError: name 'lossess' is not defined"
+LIKELY_BUG = "{}['warmup']"
 PEER_LOST = "raise ConnectionResetError(104, 'Connection reset by peer')"
 BAD_GPU = "raise RuntimeError('CUDA error: uncorrectable ECC error encountered')"
 SPOT = f"raise SystemExit({PREEMPTED!r})"
+STOPPED = "import os, time; os.kill(os.getppid(), 15); time.sleep(180)"
 KEEP = "example.com/test"
 
 
@@ -36,23 +42,58 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def namespace(cluster):
-    return cluster.core.create_namespace({"metadata": {"generateName": "test-"}}).metadata.name
+    name = cluster.core.create_namespace({"metadata": {"generateName": "test-"}}).metadata.name
+    cluster.add_claim(name, "train-state")
+    return name
 
 
 @pytest.fixture
-def die(cluster, tmp_path):
-    """Run a pod's own command on a program, and report its end as a kubelet would."""
+def start(tmp_path):
+    """Start a pod's own command on a program, with its variables and mounts, as a kubelet would."""
 
-    def die(pod, program):
+    @contextlib.contextmanager
+    def start(pod, program):
         spec, message = pod.spec.containers[0], tmp_path / "termination-log"
         message.write_text("")
         (tmp_path / "train.py").write_text(program)
-        mounted = {spec.termination_message_path: str(message)}
-        command = [mounted.get(word, word) for word in spec.command + spec.args]
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        result = subprocess.run(command, cwd=tmp_path, env={**os.environ, "PATH": path})
-        cluster.end(pod, result.returncode, message.read_text())
-        return result.returncode
+        env = {variable.name: value_of(variable, pod) for variable in spec.env or []}
+        mounted = {spec.termination_message_path: message}
+        mounted |= {mount.mount_path: tmp_path / mount.name for mount in spec.volume_mounts or []}
+
+        def expanded(word):
+            for inside, outside in mounted.items():
+                word = word.replace(inside, str(outside))
+            return re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], word)
+
+        command = list(map(expanded, spec.command + (spec.args or [])))
+        env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        options = {"cwd": tmp_path, "env": os.environ | env, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, text=True, **options) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    return start
+
+
+def value_of(variable, pod):
+    if not variable.value_from:
+        return variable.value
+    path = variable.value_from.field_ref.field_path
+    field, key = re.fullmatch(r"metadata\.(\w+)(?:\['(.+)'\])?", path).groups()
+    return getattr(pod.metadata, field)[key] if key else getattr(pod.metadata, field)
+
+
+@pytest.fixture
+def die(cluster, start, tmp_path):
+    """Run a pod's command to its end, and report that as a kubelet would."""
+
+    def die(pod, program):
+        with start(pod, program) as process:
+            print(process.communicate(timeout=180)[1])
+        cluster.end(pod, process.returncode, (tmp_path / "termination-log").read_text())
+        return process.returncode
 
     return die
 
@@ -103,10 +144,11 @@ def verdict_of(job):
         (PEER_LOST, False, 210, Verdict.COUNT_AND_RETRY),
         (SPOT, False, 211, Verdict.RETRY),
         (BUG, True, 93, Verdict.RETRY),
+        (STOPPED, True, 211, Verdict.RETRY),
     ],
 )
 def test_the_job_manifest_acts_on_the_verdict(
-    cluster, namespace, die, program, evicted, code, verdict
+    cluster, namespace, die, tmp_path, program, evicted, code, verdict
 ):
     cluster.kubectl("create", "-n", namespace, "-f", EXAMPLES / "kubernetes_job.yaml")
     (pod,) = scheduled(cluster, namespace, "", 1)
@@ -116,9 +158,92 @@ def test_the_job_manifest_acts_on_the_verdict(
         cluster.evict(pod)
     assert die(pod, program) == code
     pod, job = judged(cluster, pod)
-    assert verdict_of(job) is verdict
     assert classify(from_kubernetes(pod)).verdict is verdict
-    assert classify(from_kubernetes(pod), job_policy(job)).verdict is verdict
+    # The history counts, and the Job does not.
+    assert verdict_of(job) is (Verdict.ABORT if verdict is Verdict.ABORT else Verdict.RETRY)
+    assert read_history(tmp_path / f"state/{job.metadata.uid}.json").failures == (code == 210)
+    assert classify(from_kubernetes(pod), job_policy(job)).verdict is verdict_of(job)
+
+
+def assert_waits(start, pod):
+    with start(pod, BUG) as process:
+        assert process.stderr.readline().startswith("failclass: waiting ")
+        process.terminate()
+        assert process.wait(180) == 211
+
+
+def test_the_jobs_next_pod_waits_and_confirms_a_bug_but_a_new_job_starts_afresh(
+    cluster, namespace, start, die, tmp_path
+):
+    def submit():
+        options = ["-f", EXAMPLES / "kubernetes_job.yaml", "-o", "jsonpath={.metadata.uid}"]
+        uid = cluster.kubectl("create", "-n", namespace, *options)
+        return uid, f"batch.kubernetes.io/controller-uid={uid}"
+
+    _, own = submit()
+    assert die(*scheduled(cluster, namespace, own, 1), LIKELY_BUG) == 210
+    cluster.batch.delete_namespaced_job("train", namespace, propagation_policy="Background")
+    uid, own = submit()
+    (first,) = scheduled(cluster, namespace, own, 1)
+    assert die(first, LIKELY_BUG) == 210
+    pods = scheduled(cluster, namespace, own, 2)
+    (second,) = (pod for pod in pods if pod.metadata.uid != first.metadata.uid)
+    assert_waits(start, second)
+    os.utime(tmp_path / f"state/{uid}.json", (0, 0))  # The delay passes.
+    assert die(second, LIKELY_BUG) == 93
+    assert verdict_of(judged(cluster, second)[1]) is Verdict.ABORT
+
+
+def manifest(name):
+    import yaml
+
+    return yaml.safe_load((EXAMPLES / name).read_text())
+
+
+def test_the_job_in_the_jobset_keeps_a_history_for_each_pod_across_restarts(
+    cluster, namespace, start, die, tmp_path
+):
+    jobset = manifest("kubernetes_jobset.yaml")["spec"]
+    spec = jobset["replicatedJobs"][0]["template"]["spec"] | {"completions": 2, "parallelism": 2}
+    spec["template"]["spec"]["containers"][0]["command"][-2] = "python"  # For torchrun.
+
+    def create(uid):
+        """Do what JobSet's controller does at each start."""
+        cluster.kubectl("delete", "jobs", "--all", "-n", namespace)
+        spec["template"]["metadata"] = {"labels": {"jobset.sigs.k8s.io/jobset-uid": uid}}
+        job = {"metadata": {"name": "train-node-0"}, "spec": spec}
+        uid = cluster.batch.create_namespaced_job(namespace, job).metadata.uid
+        return scheduled(cluster, namespace, f"batch.kubernetes.io/controller-uid={uid}", 2)
+
+    def actions(pod):
+        message = failure_of(judged(cluster, pod)[1]).message
+        return [
+            rule["action"]
+            for rule in jobset["failurePolicy"]["rules"]
+            if any(re.search(pattern, message) for pattern in rule["onJobFailureMessagePatterns"])
+        ]
+
+    failed, _ = create("first")
+    assert die(failed, LIKELY_BUG) == 210
+    assert actions(failed) == ["RestartJobSetAndIgnoreMaxRestarts"]
+    failed, peer = create("first")
+    assert_waits(start, failed)
+    assert die(peer, BUG) == 93
+    assert actions(peer) == ["FailJobSet"]
+    assert die(create("second")[0], LIKELY_BUG) == 210
+
+
+def test_a_pod_of_the_pytorchjob_waits_when_it_is_created_again(cluster, namespace, start, die):
+    job = manifest("kubernetes_pytorchjob.yaml")
+    assert job["metadata"].keys() == {"generateName"}
+    spec = job["spec"]["pytorchReplicaSpecs"]["Master"]["template"]["spec"]
+    pod, resubmitted = (
+        cluster.core.create_namespaced_pod(namespace, {"metadata": {"name": name}, "spec": spec})
+        for name in ("train-aaaaa-master-0", "train-bbbbb-master-0")
+    )
+    assert die(pod, LIKELY_BUG) == 210
+    assert_waits(start, pod)
+    assert die(resubmitted, LIKELY_BUG) == 210
 
 
 def test_every_form_of_a_pod_list_reads_alike(cluster, namespace, die):
@@ -128,7 +253,7 @@ def test_every_form_of_a_pod_list_reads_alike(cluster, namespace, die):
     pod, job = judged(cluster, pod)
     listed = cluster.core.list_namespaced_pod(namespace)
     expected = from_kubernetes(cluster.kubectl("get", "pods", "-n", namespace, "-o", "json"))
-    assert classify(expected).evidence.text == "KeyError: 'warmup'"
+    assert classify(expected).evidence.text == NAME_ERROR
     assert classify(expected).evidence.host == pod.spec.node_name
     assert expected[0].ended is not None
     for form in (listed, listed.items, listed.to_dict(), pod, pod.to_dict()):
@@ -337,7 +462,7 @@ def test_the_operator_aborts_on_a_bug_once_the_pods_have_settled(gang, die):
             die(pod, program)
         outcome = gang.wait_for_note("outcome")
     assert outcome.startswith("abort (code)")
-    assert "KeyError: 'warmup'" in outcome and "rank 1" in outcome
+    assert NAME_ERROR in outcome and "rank 1" in outcome
     assert gang.history().attempts == 1
 
 
@@ -353,10 +478,13 @@ def test_the_operator_stops_waiting_for_hung_peers_and_cleans_up(cluster, namesp
 def test_the_budget_and_a_bad_node_outlive_the_operator(cluster, gang, die):
     with gang.operator(settle=600):
         for pod in gang.attempt(0):
+            failed_at = time.time()
             cluster.end(pod, 137)
         assert gang.history().failures == 1
+        start_at = float(gang.note("start-at"))
     with gang.operator(settle=600):
         unlucky = gang.attempt(1)[0]
+        assert unlucky.metadata.creation_timestamp.timestamp() >= int(start_at) > failed_at + 4
         die(unlucky, BAD_GPU)
         nodes = {pod.spec.node_name for pod in gang.attempt(2)}
     assert gang.note("exclude") == unlucky.spec.node_name

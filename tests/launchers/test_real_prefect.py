@@ -1,7 +1,11 @@
 """The Prefect example, in a flow on a real, temporary server."""
 
+import time
+
 import pytest
-from scripted_job import POLICY, TIMEOUT, work
+from scripted_job import DELAY, TIMEOUT, WAITING, policy_in, work
+
+from failclass import classify
 
 pytestmark = pytest.mark.launcher
 
@@ -16,15 +20,25 @@ def prefect_server():
         yield
 
 
-def test_the_example(story, tmp_path, caplog):
+def test_the_example(story, tmp_path, caplog, monkeypatch):
+    import prefect_retry
     from prefect import flow, task
-    from prefect_retry import by_cause
 
-    train = task(work, **by_cause(POLICY))
+    runtimes = []
+
+    def spy(*arguments, runtime):
+        runtimes.append(runtime)
+        return classify(*arguments, runtime=runtime)
+
+    monkeypatch.setattr(prefect_retry, "classify", spy)
+    train = task(work, **prefect_retry.by_cause(policy_in(story.write(tmp_path))))
 
     @flow
     def pipeline():
-        return train(story.write(tmp_path))
+        return train(str(tmp_path))
 
+    began = time.time()
     state = pipeline(return_state=True)
+    waited = DELAY if story.limits is WAITING else 0
+    assert min(runtimes) > 0 and sum(runtimes) + waited < time.time() - began
     story.check(tmp_path, caplog.text, state.is_completed())

@@ -147,6 +147,25 @@ def test_a_drained_node_is_free_and_a_killed_worker_counts(nodes, example):
     assert killed.evidence.host == ADDRESS
 
 
+def test_a_likely_bug_is_confirmed_after_the_delay(example):
+    import ray
+
+    @ray.remote(max_retries=0, **ON_WORKER_NODE)
+    def work():
+        return {}["warmup"]
+
+    starts, decisions = [], []
+
+    def attempt():
+        starts.append(time.monotonic())
+        ray.get(work.remote(), timeout=TIMEOUT)
+
+    with pytest.raises(KeyError):
+        example["supervise"](attempt, Policy(backoff=2, patience=2), decisions.append)
+    assert list(map(outcome, decisions)) == [("count_and_retry", "code"), ("abort", "code")]
+    assert starts[1] - starts[0] >= decisions[0].delay >= 2
+
+
 def is_dead(actor):
     """Ray calls an actor unavailable until it learns why it is gone."""
     import ray
@@ -189,7 +208,7 @@ def test_errors_of_tasks_and_actors(nodes, fault, expected):
                 raise ConnectionResetError(104, "Connection reset by peer")
             except OSError as error:
                 raise ValueError("no such model") from error
-        return {}["warmup"]
+        return lossess  # noqa: F821
 
     with pytest.raises(ray.exceptions.RayError) as caught:
         ray.get(work.remote(fault), timeout=TIMEOUT)
@@ -216,7 +235,7 @@ def test_ray_train_restarts_after_a_drain_and_an_outage_and_aborts_on_a_bug(
                 raise ConnectionResetError(104, "Connection reset by peer")
             except OSError as error:
                 raise ValueError("no such model") from error
-        return {}["warmup"]
+        return lossess  # noqa: F821
 
     def drain_once_running():
         wait_until(lambda: len(list(tmp_path.glob("started-*"))) == 2)

@@ -5,12 +5,14 @@ import io
 import tempfile
 
 import pytest
-from scripted_job import POLICY, STORIES, Story, runs, work
+from scripted_job import POLICY, STORIES, WAITING, Story, runs, work
 
 pytestmark = pytest.mark.launcher
 
 TRIALS = {
-    **STORIES,
+    **{name: story for name, story in STORIES.items() if story.limits is not WAITING},
+    # Tune applies no delay.
+    "a_likely_bug_is_confirmed": Story("lookup lookup finish", ["count_and_retry", "abort"]),
     "a_killed_process_counts": Story("kill finish", ["count_and_retry"]),
     "progress_refills_the_budget": Story("reset reset finish", ["count_and_retry"] * 2),
 }

@@ -1,15 +1,16 @@
 """The adapter and the examples, against a real Slurm."""
 
 import datetime
+import os
 import sys
 from pathlib import Path
 
 import pytest
 from slurm_cluster import Cluster
 
-from failclass import Failure, classify
+from failclass import Failure, Policy, classify
 from failclass.adapters import from_slurm
-from failclass.files import read_history
+from failclass.files import read_history, write_history
 
 pytestmark = pytest.mark.launcher
 
@@ -61,6 +62,8 @@ def cluster(tmp_path_factory):
 
 
 def submit(cluster, directory, script, actions, *options):
+    if not (policy := directory / "failclass.toml").exists():
+        policy.write_text("backoff = 0")
     (directory / "train.py").write_text(TRAIN)
     train = [sys.executable, "train.py", *actions.split()]
     if script:
@@ -225,7 +228,7 @@ def test_script_restarts_free_after_a_preemption_but_not_after_the_next_bug(
 
 
 def test_script_keeps_its_budget_across_requeues(sbatch, tmp_path):
-    (tmp_path / "failclass.toml").write_text("max_failures = 2\nbackoff = 1")
+    (tmp_path / "failclass.toml").write_text("max_failures = 2\nmax_backoff = 1")
     job = sbatch(REQUEUE, "killed killed killed finish")
     assert history(job) == ["count_and_retry unknown"] * 2 + ["abort unknown"]
     assert runs(job, "State") == ["REQUEUED", "REQUEUED", "FAILED"]
@@ -261,7 +264,6 @@ def test_script_excludes_a_failed_node(cluster, sbatch):
 
 
 def test_script_requeues_only_its_own_task_of_an_array(cluster, sbatch, tmp_path):
-    (tmp_path / "failclass.toml").write_text("backoff = 1")
     # The last task to start is the one that has the array's own number.
     job = sbatch(REQUEUE, "linger/bug/killed bug/bug/finish", "--array=0-2")
 
@@ -296,6 +298,19 @@ def test_requeue_exit_restarts_a_killed_job_and_stops_at_a_bug(sbatch):
     assert history(job, "failclass-{}.json") == ["count_and_retry unknown", "abort code"]
     assert runs(job, "State") == ["REQUEUED", "FAILED"]
     assert job["ExitCode"] == "93:0"
+
+
+def test_requeue_exit_waits_and_a_success_clears_the_history(cluster, sbatch, tmp_path):
+    job = sbatch(REQUEUE_EXIT, "finish finish", "--hold")
+    path = tmp_path / f"failclass-{job.id}.json"
+    write_history(path, classify(Failure(exit_code=137), Policy(backoff=900)).history)
+    cluster.run("scontrol", "release", job.id)
+    cluster.wait("the wait", lambda: job.output.exists() and "waiting" in job.output.read_text())
+    os.utime(path, (0, 0))  # The delay passes.
+    cluster.run("scancel", "--batch", "--signal=TERM", job.id)
+    assert history(job, "failclass-{}.json") == []
+    assert runs(job, "State") == ["REQUEUED", "COMPLETED"]
+    assert "SIGTERM ended the wait" in job.output.read_text()
 
 
 def test_requeue_exit_stays_cancelled(cluster, sbatch):

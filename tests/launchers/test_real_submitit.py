@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from scripted_job import POLICY, Story, work
+from scripted_job import POLICY, Story, policy_in, work
 from slurm_cluster import Cluster
 
 from failclass import classify
@@ -45,7 +45,7 @@ def test_the_example(story, cluster, tmp_path, capsys):
     from submitit_restart import run
 
     try:
-        results = run(*job_of(story, tmp_path), POLICY)
+        results = run(*job_of(story, tmp_path), policy_in(tmp_path))
     except FailedJobError:
         results = None
     story.check(tmp_path, capsys.readouterr().out, results == ["done"])
@@ -60,9 +60,12 @@ def test_the_node_with_the_bad_gpu_is_left_out(cluster, tmp_path):
 
 @pytest.mark.parametrize("where", ["slurm", "local"])
 def test_the_reset_of_task_0_does_not_hide_the_bug_of_task_1(where, cluster, tmp_path):
+    from submitit_restart import runtime_of
+
     executor, train = job_of(Story("reset+bug", []), tmp_path, where, tasks_per_node=2)
     job = executor.submit(train)
     assert "NameError" not in str(job.exception())
+    assert (runtime_of(job) is not None) == (where == "slurm")
     decision = classify(from_submitit(job))
     assert (decision.verdict, decision.evidence.rank) == ("abort", 1)
 

@@ -16,8 +16,15 @@ pytestmark = pytest.mark.launcher
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "docs/examples/torchrun_restart.py"
-WORKER = ROOT / "tests/fixtures/torchrun/worker.py"
+WORKER = ROOT / "tests/launchers/apps/gloo_job.py"
 TIMEOUT = 600
+
+
+@pytest.fixture(autouse=True)
+def policy_file(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+    Path("failclass.toml").write_text("backoff = 0")
+    return Path("failclass.toml")
 
 
 def python(*arguments):
@@ -66,7 +73,20 @@ def test_a_killed_rank_counts_and_a_stated_preemption_is_free_with_the_budget_sp
     assert (tmp_path / "try-3").is_dir()
 
 
-def test_two_nodes_restart_together_then_both_blame_the_rank_with_the_bug(tmp_path):
+def test_a_likely_bug_is_confirmed_after_the_delay(tmp_path, policy_file):
+    policy_file.write_text("backoff = 3\npatience = 3")
+    run = python(EXAMPLE, "--log-dir", tmp_path, WORKER, "lookup", "lookup")
+    assert run.returncode == 93, run.stderr
+    first, second = decisions(tmp_path)
+    assert (outcome(first), outcome(second)) == (("count_and_retry", "code"), ("abort", "code"))
+    assert first.failures_left == Policy().max_failures - 1
+    assert first.history.counters.runtime > 0
+    decided, resumed = (tmp_path / "try-1/node-0/decision.json", tmp_path / "try-2")
+    assert resumed.stat().st_mtime - decided.stat().st_mtime >= first.delay - 0.1 > 2
+
+
+def test_two_nodes_restart_together_then_both_blame_the_rank_with_the_bug(tmp_path, policy_file):
+    policy_file.write_text("backoff = 1")  # So that the jitter, too, must be equal.
     options = ["--nproc-per-node=2", "--max-restarts=3", "--log-dir", tmp_path]
     runs = two_agents([EXAMPLE], 29511, *options, WORKER, "kill", "bug")
     assert [run.returncode for run in runs] == [93, 93], [run.stderr for run in runs]
@@ -148,7 +168,7 @@ def fail_in_second_process(index, fault):
     import os
 
     if index == 1:
-        os.kill(os.getpid(), 9) if fault == "kill" else {}["warmup"]
+        os.kill(os.getpid(), 9) if fault == "kill" else lossess  # noqa: F821
 
 
 @pytest.mark.parametrize(

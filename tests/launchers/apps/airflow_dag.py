@@ -2,16 +2,19 @@ import os
 
 from airflow.sdk import DAG, task
 from airflow_retry import ByCause
-from scripted_job import POLICY, STORIES, work
+from scripted_job import STORIES, work
+
+from failclass import Policy
 
 
 class Strict(ByCause):
-    policy = POLICY
+    def __init__(self, limits):
+        self.policy = Policy(**limits)
 
 
 with DAG("stories") as dag:
-    for name in STORIES:
-        task(work, task_id=name, retries=5, retry_policy=Strict())(
+    for name, story in STORIES.items():
+        task(work, task_id=name, retries=5, retry_policy=Strict(story.limits))(
             os.path.join(os.environ["AIRFLOW_HOME"], name)
         )
 

@@ -1,6 +1,6 @@
 from celery import Celery
 from celery_retry import by_cause
-from scripted_job import POLICY, work
+from scripted_job import policy_in, work
 
 PORT = 6379
 REDIS = f"redis://127.0.0.1:{PORT}"
@@ -9,5 +9,5 @@ app = Celery(broker=REDIS, backend=REDIS)
 
 @app.task(bind=True, max_retries=0)
 def train(self, folder):
-    with by_cause(self, POLICY):
+    with by_cause(self, policy_in(folder)):
         return work(folder)

@@ -1,11 +1,11 @@
 from dagster import RetryPolicy, job, op
 from dagster_retry import by_cause
-from scripted_job import POLICY, work
+from scripted_job import policy_in, work
 
 
 @op(config_schema=str, retry_policy=RetryPolicy(max_retries=1))
 def train(context):
-    with by_cause(context, context.op_config, POLICY):
+    with by_cause(context, context.op_config, policy_in(context.op_config)):
         return work(context.op_config)
 
 
