@@ -2,16 +2,23 @@
 
 import ast
 import graphlib
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import failclass
+from failclass._blame.blame import Blame
+from failclass._decide.state import State
+from failclass._match.hits import Hit
+from failclass._match.process_scan import Scanned
+from failclass._read.events import Chain, Line, LoggedException
 
 PACKAGE = Path(failclass.__file__).parent
-EDGE = {"files", "adapters", "testing", "_cli", "_backtest", "__main__"}
-VALUES = {"_text", "_storage", "_values", "_snapshot", "_failure", "_history", "_decision"}
-VALUES |= {"_secrets"}
+STAGES = ["_read", "_match", "_judge", "_scanner", "_blame", "_decide", "_classify", "__init__"]
+EDGE = {"files", "adapters", "testing", "_check", "_cli", "_backtest", "__main__"}
 
 
 def imports(path):
@@ -35,6 +42,7 @@ def part(path):
 
 IMPORTS = {path: set(imports(path)) for path in PACKAGE.rglob("*.py")}
 OWN = {path: {i for i in found if isinstance(i, Path)} for path, found in IMPORTS.items()}
+VOCABULARY = set(map(part, OWN)) - EDGE - set(STAGES)
 
 
 def parts_used_by(parts):
@@ -45,11 +53,33 @@ def test_no_import_runs_in_a_circle():
     assert len(list(graphlib.TopologicalSorter(OWN).static_order())) == len(OWN)
 
 
-def test_a_stage_imports_no_later_one():
-    assert parts_used_by(VALUES) <= VALUES | {"_logs"}  # For the launchers' own formats.
-    assert parts_used_by({"_logs"}) <= VALUES | {"_logs"}
-    assert parts_used_by({"_matching", "_cause"}).isdisjoint({"_limits", "_classify"})
-    assert parts_used_by(set(map(part, OWN)) - EDGE).isdisjoint(EDGE)
+@pytest.mark.parametrize("stage", range(len(STAGES)), ids=STAGES)
+def test_a_stage_imports_only_earlier_ones_and_the_vocabulary(stage):
+    assert parts_used_by({STAGES[stage]}) <= VOCABULARY | set(STAGES[: stage + 1])
+
+
+def test_the_vocabulary_imports_no_engine():
+    assert {"_rule", "_policy", "_failure"} <= VOCABULARY
+    assert parts_used_by(VOCABULARY) <= VOCABULARY
+
+
+@pytest.mark.parametrize("value", [Line, LoggedException, Chain, Hit, Scanned, Blame, State])
+def test_what_a_stage_hands_on_is_frozen(value):
+    with pytest.raises(AttributeError):
+        setattr(value._make(value._fields), value._fields[0], None)
+
+
+def test_the_core_runs_with_all_the_rest_deleted(tmp_path):
+    rest = shutil.ignore_patterns("__pycache__", *EDGE, *(f"{name}.py" for name in EDGE))
+    shutil.copytree(PACKAGE, tmp_path / "core", ignore=rest)
+    (tmp_path / "policy.toml").write_text("verdicts = { memory = 'abort' }")
+    code = """
+import core
+findings = core.Scanner().finish(core.Failure(exception=MemoryError()))
+print(core.classify(findings, core.load_policy("policy.toml")).verdict)
+"""
+    assert not {path.stem for path in (tmp_path / "core").iterdir()} & EDGE
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"abort\n"
 
 
 def test_nothing_else_is_needed_at_run_time():

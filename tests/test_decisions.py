@@ -187,8 +187,8 @@ def test_each_newly_blamed_host_needs_a_spare():
 
 def test_a_doubtful_error_or_a_cancel_uses_no_free_restore():
     policy = Policy(free_retries={"restore": 5})
-    killed = Failure(log=traceback(BUG), exit_code=-9, phase="restore")
-    assert classify(killed, policy).verdict == "count_and_retry"
+    doubtful = Failure(log=traceback(BUG) + steps(3), phase="restore")
+    assert classify(doubtful, policy).verdict == "count_and_retry"
     assert decide("KeyboardInterrupt", policy, phase="restore").verdict == "abort"
 
 

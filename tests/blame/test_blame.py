@@ -35,7 +35,6 @@ def worker(error=None, **facts):
         ([worker(MISSING, ended=100), worker(OOM, ended=101)], "count_and_retry memory"),
         ([worker(BUG, exit_code=0), worker(RESET, exit_code=1)], "count_and_retry network"),
         ([worker(RESET, ended=100), worker(BUG, ended=110)], "abort code"),
-        ([worker(RESET, ended=100), worker(BUG, ended=700)], "count_and_retry code"),
         ([worker(BUG, ended=100), worker(exit_code=-9, ended=130)], "abort code"),
     ],
 )

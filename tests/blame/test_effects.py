@@ -90,14 +90,6 @@ def test_among_equals_the_earliest_is_shown():
     assert both_ways(log(OOM, rank=2), log(OOM, rank=1)).evidence.rank == 1
 
 
-def test_only_a_bare_exception_can_come_too_late():
-    peer = log(RESET, ended=100)
-    assert both_ways(peer, log("KeyError: 1", ended=220)).verdict == "abort"
-    assert both_ways(peer, log("KeyError: 1", ended=221)).verdict == "count_and_retry"
-    assert both_ways(peer, log(MISSING, ended=900)).verdict == "abort"
-    assert both_ways(peer, log(CRASH, ended=900)).basis == "cause"
-
-
 def test_an_exit_code_of_zero_clears_a_process_only_if_another_failed():
     assert both_ways(log(MISSING, exit_code=0)).verdict == "abort"
     assert both_ways(log(MISSING, exit_code=0), Failure(exit_code=-11)).category == "crash"

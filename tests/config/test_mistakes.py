@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 @pytest.fixture
 def check(monkeypatch):
     """The laws take seconds, and have their own tests."""
-    monkeypatch.setattr(_assertions, "_LAWS", {})
+    monkeypatch.setattr(_assertions, "WAIVABLE_LAWS", ())
     return lambda *rules, **keys: check_policy(Policy(rules=rules, **keys))
 
 

@@ -18,7 +18,7 @@ from samples import (
     traceback,
 )
 
-from failclass import Failure, Policy, Rule
+from failclass import Failure, Policy, Rule, classify
 
 COUNT = "count_and_retry"
 CAUSE = "\nThe above exception was the direct cause of the following exception:\n\n"
@@ -75,18 +75,12 @@ def chatter(count):
         pytest.param(prefixed("output: ", traceback(MISSING)), 1, id="a wrapper's label"),
         pytest.param(traceback(MISSING) + FAILED, 137, id="the launcher killed the rest"),
         pytest.param(rank(1, traceback(MISSING)), 143, id="a rank that was slow to exit"),
-        pytest.param(traceback(MISSING) + "Segmentation fault\n", 139, id="a crash at exit"),
-        pytest.param(traceback(MISSING) + GLOO, 1, id="a peer's error at once"),
-        pytest.param(BANNER + traceback(MISSING) + chatter(20) + LOST, 1, id="a launcher's ranks"),
         pytest.param(rank(1, traceback(MISSING)) + rank(0, LOST), 1, id="another rank's error"),
         pytest.param(
             rank(1, traceback(MISSING)) + rank(0, traceback("Killed")), 1, id="another's death"
         ),
         pytest.param(rank(1, traceback(MISSING)) + chatter(50) + HANG, 1, id="a peer's time-out"),
         pytest.param(traceback(MISSING) + traceback(MISSING), 1, id="twice the same"),
-        pytest.param(
-            "sim: sim.c:5: main: Assertion `c==9' failed.\nAborted (core dumped)", 134, id="C"
-        ),
         pytest.param(
             'Exception in thread "main" java.lang.NoClassDefFoundError: a/B\n'
             + "\tat a.C.run(C.java:9)\n" * 300,
@@ -135,7 +129,11 @@ def test_a_last_word_aborts(log, exit_code):
         (traceback(MISSING) + chatter(20) + GIVING_UP, 1, "the job went on after it"),
         (rank(1, traceback(MISSING)) + chatter(300), 1, "went on writing"),
         (CAUGHT + steps(5) + CAUGHT, 1, "survived such errors before"),
-        (traceback(MISSING) + steps(5) + traceback(MISSING) + GLOO, 1, "work went on"),
+        (
+            traceback(MISSING) + steps(5) + traceback(MISSING) + GLOO,
+            1,
+            "survived such errors before",
+        ),
         (prefixed("(Env pid=1) ", CAUGHT) + f"(Env pid=2) {MISSING}\n" + HANG, 1, "came after it"),
         (
             traceback(MISSING, "_bootstrap_inner").replace(
@@ -162,6 +160,22 @@ def test_an_error_that_may_have_been_survived_counts_and_is_still_shown(log, exi
 @pytest.mark.parametrize("label", ["```", "```python", "<tool_response>", "Sandbox stderr:"])
 def test_a_traceback_under_a_label_is_a_sample(label):
     assert decide(f"{label}\n{traceback(MISSING)}").verdict == COUNT
+
+
+@pytest.mark.parametrize(
+    ("log", "exit_code"),
+    [
+        pytest.param(traceback(MISSING) + "Segmentation fault\n", 139, id="a crash at exit"),
+        pytest.param(traceback(MISSING) + GLOO, 1, id="a peer's error at once"),
+        pytest.param(BANNER + traceback(MISSING) + chatter(20) + LOST, 1, id="a launcher's ranks"),
+        pytest.param(BANNER + traceback(MISSING) + LOST + FAILED, 1, id="no peer's error"),
+        pytest.param(traceback(MISSING) + "Aborted (core dumped)\n", 134, id="an abort at exit"),
+    ],
+)
+def test_a_bug_that_may_not_have_ended_the_process_waits_for_one_restart(log, exit_code):
+    first = classify(failure := Failure(log=log, exit_code=exit_code))
+    assert outcome(first) == "count_and_retry config"
+    assert classify(failure, None, first.history).verdict == "abort"
 
 
 def test_a_sample_in_an_errors_message_names_no_type():
@@ -342,7 +356,7 @@ def test_an_error_in_a_rank_that_exited_well_is_not_why_a_silent_one_failed():
 @pytest.mark.parametrize(
     ("last_word", "one_line_more", "exit_code"),
     [
-        (traceback(MISSING) + chatter(5), chatter(1), -11),
+        (rank(1, traceback(MISSING)) + chatter(5), chatter(1), -11),
         (traceback(MISSING) + steps(2), steps(1, 2), 1),
         (CAUGHT + steps(1), steps(1, 1), 1),
     ],
@@ -356,7 +370,7 @@ def test_one_more_line_ends_the_proof(last_word, one_line_more, exit_code):
 @pytest.mark.parametrize(
     ("error", "later", "verdict"),
     [
-        (NO_FLAG, GLOO, "abort"),
+        (NO_FLAG, GLOO + FAILED, "abort"),
         (NO_FLAG, traceback(OOM), COUNT),
         (CAUGHT, GLOO, COUNT),
     ],
@@ -367,7 +381,7 @@ def test_another_ranks_failure_after_an_error_that_was_not_uncaught(error, later
 
 @pytest.mark.parametrize(("lines", "verdict"), [(30, "abort"), (45, COUNT)])
 def test_a_launchers_ranks_soon_notice_a_death(lines, verdict):
-    log = BANNER + chatter(50) + traceback(MISSING) + chatter(lines) + LOST
+    log = BANNER + chatter(50) + traceback(MISSING) + chatter(lines) + GLOO + FAILED
     assert decide(log).verdict == verdict
 
 

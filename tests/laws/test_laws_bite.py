@@ -8,9 +8,10 @@ import pytest
 from failclass import History, Policy, Rule, Scanner, _classify
 from failclass._decide import delays, steps
 from failclass._decide.state import Case
+from failclass._judge import standing
 from failclass._match import matcher, process_scan
 from failclass._match.rulebook import book_of
-from failclass._read import decoding, timeline
+from failclass._read import decoding
 from failclass.testing import check_policy
 
 TOO_WIDE = [
@@ -158,11 +159,11 @@ def believes_quotes(monkeypatch):
 
 
 def sees_no_steps(monkeypatch):
-    monkeypatch.setattr(timeline.Timeline, "steps_since", lambda *_: 0)
+    monkeypatch.setattr(standing, "_made_steps_after", lambda *_: False)
 
 
 def sees_no_output(monkeypatch):
-    monkeypatch.setattr(timeline.Timeline, "output_since", lambda *_, **__: 0)
+    monkeypatch.setattr(standing, "_wrote_on", lambda *_: False)
 
 
 def caps_preemptions(monkeypatch):

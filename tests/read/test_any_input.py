@@ -207,7 +207,7 @@ def test_only_rows_over_the_limit_are_cut(end, length):
 
 def test_a_run_of_frames_is_cut_as_frames_added_one_by_one_are():
     frames = [f"f.py:{number}:f" for number in range(150)]
-    at_once, one_by_one = Stack(), _Stack()
+    at_once, one_by_one = Stack(), Stack()
     at_once.add(*frames)
     for frame in frames:
         one_by_one.add(frame)

@@ -89,7 +89,7 @@ def test_a_records_pod_and_rank_keep_processes_apart():
         ({"labels": {"pod": "a"}}, {"labels": {"pod": "b"}}),
     ):
         log = "\n".join(records(traceback(BUG), **one) + records(lost, **other))
-        assert outcome(decide(log)) == "abort code"
+        assert decide(log).category == "code"
 
 
 def test_a_record_keeps_its_other_fields():

@@ -11,18 +11,13 @@ from .ending import Ending
 from .errors import AT_ONCE, NO_EFFECT_OF_A_STOP, Company, Judgement
 
 _SOME_OUTPUT = 2  # Rows.
-_STOPS = (Category.CANCELLED, Category.UNKNOWN)
 
 
 def judge_notice(hit: Hit, company: Company, scanned: Scanned, ending: Ending) -> Judgement | None:
     if hit.row in scanned.reason_rows:
         return None
     failures = [o for o in company.later if o.entry.tier is not Tier.STATED and not o.quoted]
-    own = [
-        o for o in failures if o.entry.aborts_as_a_bug or o.entry.rule.category is Category.MEMORY
-    ]
-    if hit.entry.rule.category is Category.MEMORY:
-        own = [other for other in own if other.entry.is_bug]
+    own = [other for other in failures if _is_the_jobs_own(other, hit)]
     from_launcher = sign_in(hit.match.line.text) is not None
     worked = company.went_on or hit.after.steps > 0 or scanned.outline.worked_after(hit.row)
     if any(worked or not (from_launcher and _follows_at_once(o, hit, company)) for o in own):
@@ -47,12 +42,16 @@ def judge_notice(hit: Hit, company: Company, scanned: Scanned, ending: Ending) -
     return None
 
 
+def _is_the_jobs_own(error: Hit, notice: Hit) -> bool:
+    memory = Category.MEMORY is error.entry.rule.category is not notice.entry.rule.category
+    return (error.entry.aborts_as_a_bug or memory) and not error.entry.is_symptom
+
+
 def _is_a_stop(hit: Hit) -> bool:
-    return hit.entry.rule.category in _STOPS and not hit.entry.is_wrapper and not _is_unknown(hit)
-
-
-def _is_unknown(hit: Hit) -> bool:
-    return hit.entry.rule.category is Category.UNKNOWN and bool(hit.entry.types)
+    """Whether it shows that a signal or an interrupt reached the process."""
+    entry = hit.entry
+    signal = entry.rule.category is Category.UNKNOWN and not entry.types and not entry.is_wrapper
+    return signal or entry.rule.category is Category.CANCELLED
 
 
 def _follows_at_once(error: Hit, notice: Hit, company: Company) -> bool:

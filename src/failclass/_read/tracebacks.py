@@ -239,7 +239,7 @@ class Reader:
     def _header(self, line: Line, draft: Draft | None, name: slice) -> None:
         kind = line.syntax.kind
         native = kind is Kind.TERMINATE
-        types = (line.text[name].replace("::", "."),)
+        types = (_undoubled(line.text[name]).replace("::", "."),)
         if draft and draft.exceptions and line.body.startswith("Caused by: "):
             draft.state, draft.stack, draft.outermost_first = State.STACK, Stack(), True
         stale = (
@@ -310,3 +310,8 @@ def _begins_in_a_quote(line: Line) -> bool:
     if syntax.kind is Kind.FRAME or syntax.kind is Kind.TERMINATE:  # Their names stand in quotes.
         return is_quoted(line.text, syntax.own, start, traceback=True)
     return is_quoted(line.text, syntax.own, start)
+
+
+def _undoubled(name: str) -> str:
+    """Ranks that fail at the same instant print `KeyErrorKeyError`."""
+    return name[: (name + name).index(name, 1)] if name else name

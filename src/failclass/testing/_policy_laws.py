@@ -21,8 +21,10 @@ from ._live import printed, raised
 from ._noise import Noise, each_noise, noises, noisy
 from ._samples import (
     as_launchers_report_it,
+    as_raised,
     described,
     examples,
+    first_examples,
     own_rules,
     preemption_rules,
     recoverable_rules,
@@ -113,7 +115,8 @@ def fair(policy: Policy) -> Trial:
     """A stated preemption is never counted and never aborts."""
     allowed = policy.free_retries["preemption"]
     # A hard stop ends any job, and says nothing of how preemptions are treated before it.
-    policy = attrs.evolve(policy, max_attempts=None)
+    # Amid noise, a platform's line may not be the job's last word, and then it is capped.
+    policy = policy.extend(max_attempts=None, free_retries={"other": None})
 
     def complaint(
         attempt: list[Failure], times: int = 1, after: tuple[Case, ...] = ()
@@ -135,7 +138,7 @@ def fair(policy: Policy) -> Trial:
         flagged = Failure(preempted=True)
         yield from ({"attempt": [failure]} for failure in samples(preemption_rules()))
         yield {"attempt": [flagged], "times": min((allowed or 30) + 1, _MAX_PREEMPTIONS)}
-        for failure in [*samples(own_rules(policy)), *examples(catalog().rules)]:
+        for failure in [*samples(own_rules(policy)), *first_examples(catalog().rules)]:
             yield {"attempt": [flagged, failure]}
 
     preemptions = st.builds(noisy, meeting(preemption_rules()), noises())
@@ -156,12 +159,14 @@ def bounded(policy: Policy) -> Trial:
         free_retries={kind: _short(limit) for kind, limit in policy.free_retries.items()},
         abort_after={kind: _short(limit) for kind, limit in policy.abort_after.items()},
     )
-    bugs = set(examples(r for r in catalog().rules if r.category is Category.CODE))
+    bugs = examples(r for r in catalog().rules if r.category is Category.CODE)
 
     def is_exempt(attempt: list[Failure], decision: Decision) -> bool:
         entry = book_of(policy).by_id.get(decision.rule or "")
         # Calling a plain bug a preemption does not make it one.
-        preempted = entry is not None and entry.is_preemption and not bugs.issuperset(attempt)
+        preempted = (
+            entry is not None and entry.is_preemption and not all(map(bugs.__contains__, attempt))
+        )
         return preempted or not decision.teardown
 
     def complaint(cycle: list[list[Failure]], progress: int | None = None) -> str | None:
@@ -181,7 +186,8 @@ def bounded(policy: Policy) -> Trial:
         Failure(),
         Failure(phase="restore"),
         *samples(own_rules(policy)),
-        *examples(catalog().rules),
+        *first_examples(catalog().rules),
+        *bugs,
     ]
     sweep = [{"cycle": [[failure]]} for failure in swept]
     sweep.append({"cycle": [[Failure()], [Failure(preempted=True)]]})
@@ -205,9 +211,10 @@ def careful(policy: Policy) -> Trial:
         return f"it gives\n{decision}" if decision.verdict is Verdict.ABORT else None
 
     def sweep() -> Iterator[Case]:
-        reported = itertools.chain(*map(as_launchers_report_it, examples(rules)))
+        raised = filter(None, map(as_raised, examples(rules)))
+        reported = itertools.chain(*map(as_launchers_report_it, first_examples(rules)))
         from_conditions = itertools.chain.from_iterable(map(described, rules))
-        for failure in itertools.chain(examples(rules), reported, from_conditions):
+        for failure in itertools.chain(examples(rules), raised, reported, from_conditions):
             yield {"attempt": [failure]}
 
     one = st.builds(noisy, meeting(rules), noises())

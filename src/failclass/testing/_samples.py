@@ -26,6 +26,10 @@ def examples(rules: Iterable[Rule]) -> list[Failure]:
     return [as_failure(example) for rule in rules for example in examples_of(rule)]
 
 
+def first_examples(rules: Iterable[Rule]) -> list[Failure]:
+    return [as_failure(example) for rule in rules for example in examples_of(rule)[:1]]
+
+
 def samples(rules: Iterable[Rule]) -> list[Failure]:
     """Give the rules' examples, then what their conditions describe."""
     rules = list(rules)
@@ -116,12 +120,17 @@ def _frames(rule: Rule) -> list[str]:
     ]
 
 
+def as_raised(failure: Failure) -> Failure | None:
+    """Give a failure of one line as a whole traceback."""
+    if not isinstance(log := failure.log, str) or "\n" in log:
+        return None
+    return attrs.evolve(
+        failure, log=traceback_of(log if "Error" in log else f"RuntimeError: {log}")
+    )
+
+
 def as_launchers_report_it(failure: Failure) -> Iterator[Failure]:
     """Give the failure with what commonly comes with one, none of which tells its cause."""
-    if isinstance(failure.log, str) and "\n" not in failure.log and "Error" not in failure.log:
-        yield attrs.evolve(failure, log=traceback_of(f"RuntimeError: {failure.log}"))
-    elif isinstance(failure.log, str) and "\n" not in failure.log:
-        yield attrs.evolve(failure, log=traceback_of(failure.log))
     exit_code = 1 if failure.exit_code is None else failure.exit_code
     for reason in (None, "Error", "FAILED"):
         yield attrs.evolve(failure, exit_code=exit_code, reason=failure.reason or reason)

@@ -1,0 +1,144 @@
+"""Text that a job only prints cannot steer its fate, however it is quoted."""
+
+import pytest
+from samples import ECC, HANG, MISSING, OOM, PREEMPTED, TYPO, prefixed, steps, traceback
+
+from failclass import Failure, classify
+
+CANCEL = "slurmstepd: error: *** JOB 6 ON n1 CANCELLED AT 2026-01-01T10:00:00 ***\n"
+REFUSED = traceback("ConnectionRefusedError: [Errno 111] Connection refused")
+BANNER = "2026-01-01 10:00:00 INFO Watching for EC2 Spot Instance Interruption Warning events\n"
+SAMPLES = [
+    "<|im_start|>user\n{}<|im_end|>\n",
+    "[INST] why? \n{}[/INST] Define it.\n",
+    "--- stderr of candidate 7 ---\n{}--- end ---\nscore: 0\n",
+    "{}",
+]
+
+
+def life(*failures, most=30):
+    """Give the first decision, and the number of restarts, or None if the job is never aborted."""
+    first = decision = classify(failures)
+    for restarts in range(most):
+        if decision.verdict == "abort":
+            return first, restarts
+        decision = classify(failures, None, decision.history)
+    return first, None
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=range(4))
+@pytest.mark.parametrize(
+    ("end", "exit_code", "category"),
+    [
+        (HANG, 134, "hang"),
+        (f"[rank0]:[E ProcessGroupNCCL.cpp:563] {HANG}", None, "hang"),
+        (traceback(OOM), 1, "memory"),
+        (REFUSED, 1, "network"),
+        ("", -9, "unknown"),
+    ],
+    ids=range(5),
+)
+def test_the_failure_after_a_samples_traceback_is_the_cause(sample, end, exit_code, category):
+    log = steps(3) + sample.format(traceback(TYPO)) + end
+    first, restarts = life(Failure(log=log, exit_code=exit_code))
+    assert (first.category, restarts > 1) == (category, True)
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=range(4))
+@pytest.mark.parametrize("signal", [-11, -6, 143])
+def test_a_samples_traceback_before_a_signal_is_no_abort(sample, signal):
+    assert life(Failure(log=sample.format(traceback(TYPO)), exit_code=signal))[1] > 0
+
+
+@pytest.mark.parametrize("label", ["```python\nprint(1)\n```", "Answer:", "<response>"])
+@pytest.mark.parametrize(
+    ("error", "category"), [(TYPO, "code"), (OOM, "memory"), (ECC, "hardware")]
+)
+def test_a_label_never_hides_the_last_traceback(label, error, category):
+    first, _ = life(Failure(log=f"{steps(3)}{label}\n{traceback(error)}", exit_code=1))
+    assert (first.verdict, first.category) == ("count_and_retry", category)
+
+
+@pytest.mark.parametrize("head", ["", "==> slurm-6.out <==\n"])
+@pytest.mark.parametrize(
+    ("rest", "exit_code"),
+    [
+        (traceback(OOM), 1),
+        ("Loading model\n" + steps(2) + REFUSED, 1),
+        ("Loading model\nLoading data\n" + REFUSED, None),
+        (steps(5), 1),
+        (steps(5), -11),
+        (steps(2) + HANG, None),
+        ("Loading model\nLoading data\n" + traceback("widget.Jam: stuck"), 1),
+    ],
+    ids=range(7),
+)
+def test_an_earlier_jobs_cancel_does_not_abort_this_one(head, rest, exit_code):
+    first, _ = life(Failure(log=head + CANCEL + rest, exit_code=exit_code))
+    assert first.verdict == "count_and_retry"
+
+
+@pytest.mark.parametrize(
+    ("rest", "exit_code"),
+    [
+        ("", None),
+        ("saving a checkpoint\ndone\n", 143),
+        (traceback("ConnectionResetError: [Errno 104] Connection reset by peer"), 1),
+        ("saving\nsaved\n" + traceback("SignalException: Process 7 got signal: 15"), 1),
+    ],
+    ids=range(4),
+)
+def test_this_jobs_cancel_still_aborts(rest, exit_code):
+    assert life(Failure(log=steps(9) + CANCEL + rest, exit_code=exit_code))[1] == 0
+
+
+@pytest.mark.parametrize(
+    "notice", [BANNER, "  - onStatusReason: Host EC2 terminated\n", f"{PREEMPTED}\n{steps(3)}"]
+)
+@pytest.mark.parametrize("error", [TYPO, "KeyError: 'a'", OOM])
+def test_no_text_frees_a_job_that_then_died_of_its_own_error(notice, error):
+    first, restarts = life(Failure(log=notice + traceback(error), exit_code=1))
+    assert first.verdict == "count_and_retry" and restarts <= 5
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        BANNER,
+        traceback("PreemptionError: the loss stopped improving"),
+        f"{PREEMPTED}\nLoading model\nLoading data\n{REFUSED}",
+        f"{PREEMPTED}\n{traceback(TYPO)}",
+    ],
+    ids=range(4),
+)
+def test_text_that_is_not_the_platforms_last_word_is_free_only_up_to_the_cap(log):
+    first, restarts = life(Failure(log=log, exit_code=1))
+    assert first.verdict == "retry" and restarts is not None
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        Failure(log=steps(9) + PREEMPTED),
+        Failure(log=BANNER + traceback(TYPO), preempted=True),
+        Failure(
+            exception=NameError("x is not defined"), reason="Host EC2 (instance i-1) terminated."
+        ),
+    ],
+    ids=range(3),
+)
+def test_the_launchers_fact_or_the_platforms_last_word_is_free_without_limit(failure):
+    assert life(failure)[1] is None
+
+
+@pytest.mark.parametrize("error", [traceback(MISSING), "probe.py: error: unrecognized arguments: -x\n"])
+def test_a_start_up_error_at_the_end_of_stderr_waits_if_stdout_shows_work(error):
+    stderr = Failure(log=error, exit_code=1, source="job.err")
+    assert life(stderr, Failure(log=steps(50), exit_code=1, source="job.out"))[1] == 1
+    assert life(stderr, Failure(log="starting\n", exit_code=1, source="job.out"))[1] == 0
+
+
+def test_a_bug_in_the_work_still_aborts_at_once_whichever_stream_has_the_steps():
+    assert life(Failure(log=traceback(TYPO), exit_code=1), Failure(log=steps(50)))[1] == 0
+    other_rank = Failure(log=prefixed("[rank0]: ", steps(50)), rank=0)
+    assert life(Failure(log=traceback(MISSING), rank=1), other_rank)[1] == 0
