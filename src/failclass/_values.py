@@ -21,6 +21,11 @@ class Verdict(_Word):
     COUNT_AND_RETRY = "count_and_retry"
     ABORT = "abort"
 
+    @property
+    def exit_code(self) -> int:
+        """The code with which `failclass run` gives this verdict, unless told otherwise."""
+        return STATUS[self]
+
 
 class Category(_Word):
     """The kind of the root cause."""

@@ -24,6 +24,7 @@ from ._failure import Failure
 from ._history import History
 from ._policy import Policy
 from ._scanner import Scanner
+from ._termination import read_termination_message
 from ._text import digest
 from ._values import Findings
 
@@ -32,6 +33,7 @@ __all__ = [
     "read_error_files",
     "read_history",
     "read_report",
+    "read_termination_message",
     "scan_file",
     "write_history",
 ]

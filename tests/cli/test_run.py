@@ -14,8 +14,8 @@ import attrs
 import pytest
 from samples import ECC, PREEMPTED
 
-from failclass import Failure, classify
-from failclass.adapters import _termination, run_verdict
+from failclass import Failure, _termination, classify
+from failclass.adapters import run_verdict
 from failclass.files import read_history, read_report, write_history
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals")

@@ -20,8 +20,7 @@ from failclass import (
     load_policy,
 )
 from failclass._catalog import catalog
-from failclass.adapters import _termination
-from failclass.files import read_error_files, read_history
+from failclass.files import read_error_files, read_history, read_termination_message
 
 PROMISES = Path(__file__).parent
 STORED = PROMISES / "format-1"
@@ -47,6 +46,7 @@ def describe(name, thing):
             yield f"{name}({parameter.name}) {place}"
     elif hasattr(thing, "__members__"):
         yield from (f"{name}.{member.name} = {member.value}" for member in thing)
+        yield from (f"{name}.{key}" for key, item in vars(thing).items() if type(item) is property)
     elif inspect.isclass(thing) and not issubclass(thing, Exception):
         yield from (f"{name}.{member}" for member in dir(thing) if not member.startswith("_"))
 
@@ -103,7 +103,7 @@ def test_a_stored_error_file_opens():
 
 
 def test_a_stored_termination_message_opens():
-    sources = _termination.unpack((STORED / "termination.json").read_text())
+    sources = read_termination_message((STORED / "termination.json").read_text())
     assert classify(sources).rule == "hardware.ecc"
 
 

@@ -16,10 +16,9 @@ import attrs
 
 with atheris.instrument_imports(include=["failclass"]):
     import failclass
-    from failclass import adapters
+    from failclass import _termination, adapters
     from failclass._catalog import catalog
     from failclass._rule import examples_of
-    from failclass.adapters import _termination
 
 TESTS = Path(__file__).parents[1]
 

@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 import attrs
 
-from .. import _exit_codes
+from .. import _exit_codes, _termination
 from .._classify import classify
 from .._decision import Decision
 from .._failure import Failure
@@ -24,7 +24,6 @@ from .._policy import Policy
 from .._scanner import Scanner
 from .._text import clean
 from .._values import STATUS, Findings, Verdict
-from ..adapters import _termination
 from ..files import scan_stream, write_atomically, write_history
 from . import history_file
 from .output import Output

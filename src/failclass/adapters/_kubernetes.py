@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import attrs
 
-from .._failure import Failure
-from .._text import clean
-from .._values import STATUS, Evidence, Findings
-from . import _termination
+from .. import Failure, Findings
+from ..files import read_termination_message
 from ._kubernetes_objects import (
     CONDITION,
     CONTAINER,
@@ -25,6 +23,7 @@ from ._kubernetes_objects import (
     parsed,
     text,
 )
+from ._status import DEFAULT_CODES
 
 _Log = str | bytes | None
 _Kills = dict[tuple[str, str], list[float]]  # When a probe killed, by pod and container.
@@ -169,7 +168,7 @@ class _Container(NamedTuple):
         command = " ".join(word for word in words if isinstance(word, str))
         _, wrapper, options = command.partition("failclass run ")
         chosen = _STATUS_CODES.search(f" {options}".partition(" -- ")[0])
-        codes = map(int, chosen.groups()) if chosen else STATUS.values()
+        codes = map(int, chosen.groups()) if chosen else DEFAULT_CODES
         return bool(wrapper) and code in codes
 
 
@@ -311,25 +310,31 @@ class _Pod:
     ) -> Iterator[Failure | Findings]:
         code, reason = integer(fault, "exitCode"), text(fault, "reason")
         message = text(fault, "message")
-        findings, cut_short = _termination.unpack(message), message.startswith('{"failclass"')
-        verdicts = _ANY_STATUS if findings else STATUS.values() if cut_short else ()
-        wrapped = code in verdicts or container.wrapper_gave(code)
         invented = (reason, code) == ("ContainerStatusUnknown", 137)  # The kubelet lost track.
         started, ended = moment(fault, "startedAt"), moment(fault, "finishedAt")
         kills = self._kills.get((self.name, container.name), [])
         hung = started and ended and any(started < time <= ended for time in kills)
         facts = attrs.evolve(
             facts,
-            exit_code=None if wrapped or invented else code,
+            exit_code=None if invented else code,
             reason=reason or None,
             stopped_for="hang" if hung else None,
             started=started,
             ended=ended,
         )
+        own_names = (self.name, text(self._pod, "spec", "hostname"))
+        try:
+            findings = read_termination_message(message, facts, own_names=own_names)
+            cut_short = False
+        except ValueError:
+            findings, cut_short = None, True
+        verdicts = _ANY_STATUS if findings else DEFAULT_CODES if cut_short else ()
+        if wrapped := code in verdicts or container.wrapper_gave(code):
+            facts = attrs.evolve(facts, exit_code=None)
         if findings:
             # They were made from the same log, and with the job's own exit code.
             yield facts
-            yield from (self._placed(source, facts) for source in findings)
+            yield from findings
             return
         if wrapped or cut_short:
             warning = "failclass run left no whole findings; see its --termination-log"
@@ -341,32 +346,6 @@ class _Pod:
             yield attrs.evolve(facts, log=log, reason=None if waits else facts.reason)
         if not log or waits or message not in whole_log:  # The kubelet may give the log's tail.
             yield attrs.evolve(facts, log=None if cut_short else message or None)
-
-    def _placed(self, source: Findings, facts: Failure) -> Findings:
-        """Add what the wrapper could not know inside its container."""
-        own_names = (None, self.name, text(self._pod, "spec", "hostname"))
-
-        def placed(evidence: Evidence) -> Evidence:
-            # Another name is that of a peer, which the line blames.
-            here = facts.host and (evidence.host and evidence.host.partition(".")[0]) in own_names
-            return attrs.evolve(
-                evidence,
-                rank=facts.rank if evidence.rank is None else evidence.rank,
-                host=clean(facts.host or "", 253) if here else evidence.host,
-                source=clean(":".join(filter(None, (facts.source, evidence.source)))) or None,
-            )
-
-        return attrs.evolve(
-            source,
-            found=tuple(
-                attrs.evolve(one, evidence=placed(one.evidence), ended=facts.ended or one.ended)
-                for one in source.found
-            ),
-            last_words=source.last_words and placed(source.last_words),
-            rank=facts.rank,
-            started=facts.started or source.started,
-            ended=facts.ended or source.ended,
-        )
 
 
 def _containers(pod: object, in_spec: str, in_status: str, init: bool) -> list[_Container]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from .._values import STATUS, Verdict
+from .. import Verdict
 
 # From the strictest, so that a code which two verdicts share is read as the counted one.
 VERDICTS = (Verdict.ABORT, Verdict.COUNT_AND_RETRY, Verdict.RETRY)
-DEFAULT_CODES = tuple(STATUS[verdict] for verdict in VERDICTS)
+DEFAULT_CODES = tuple(verdict.exit_code for verdict in VERDICTS)
 _OWN_ERROR = 2
 
 

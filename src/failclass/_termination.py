@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import attrs
 
-from .._text import fit
-from .._values import Evidence, Finding, Findings
+from ._failure import Failure
+from ._text import clean, fit
+from ._values import Evidence, Finding, Findings
 
 _LIMIT = 4096
 
@@ -31,6 +32,46 @@ def unpack(message: str) -> list[Findings] | None:
         return [Findings.from_dict(source) for source in json.loads(message)["failclass"]]
     except (ValueError, TypeError, KeyError, RecursionError):
         return None
+
+
+def read_termination_message(
+    message: str, failure: Failure | None = None, *, own_names: Collection[str] = ()
+) -> list[Findings] | None:
+    """Read what `failclass run --termination-log` wrote, or give None for any other message.
+
+    One that is cut short or damaged is a `ValueError`. `failure` has what `run` could not know in
+    its container: rank, host, source and times. Its host replaces the container's `own_names`.
+    """
+    sources = unpack(message)
+    if sources:
+        return [_placed(source, failure or Failure(), own_names) for source in sources]
+    if message.startswith('{"failclass"'):
+        raise ValueError("the termination message of `failclass run` is cut short or damaged")
+    return None
+
+
+def _placed(source: Findings, facts: Failure, own_names: Collection[str]) -> Findings:
+    def placed(evidence: Evidence) -> Evidence:
+        # Another name is that of a peer, which the line blames.
+        here = evidence.host is None or evidence.host.partition(".")[0] in own_names
+        return attrs.evolve(
+            evidence,
+            rank=facts.rank if evidence.rank is None else evidence.rank,
+            host=clean(facts.host, 253) if facts.host and here else evidence.host,
+            source=clean(":".join(filter(None, (facts.source, evidence.source)))) or None,
+        )
+
+    return attrs.evolve(
+        source,
+        found=tuple(
+            attrs.evolve(one, evidence=placed(one.evidence), ended=facts.ended or one.ended)
+            for one in source.found
+        ),
+        last_words=source.last_words and placed(source.last_words),
+        rank=source.rank if facts.rank is None else facts.rank,
+        started=facts.started or source.started,
+        ended=facts.ended or source.ended,
+    )
 
 
 def _shorter(source: Findings, size: int) -> Findings:
