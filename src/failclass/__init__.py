@@ -9,6 +9,7 @@ from ._policy import Policy
 from ._rule import Rule
 from ._scanner import Scanner
 from ._schema import PolicyError
+from ._stopped_peers import mark_stopped_peers
 from ._values import Basis, Category, Evidence, Findings, Role, Verdict
 
 __version__ = "0.1.0"
@@ -31,4 +32,5 @@ __all__ = [
     "classify",
     "load_patterns",
     "load_policy",
+    "mark_stopped_peers",
 ]

@@ -12,7 +12,7 @@ from typing import SupportsIndex
 import attrs
 
 from ._live_exceptions import snapshot
-from ._snapshot import ExceptionSnapshot
+from ._snapshot import ExceptionSnapshot, chains_of
 from ._storage import Stored
 
 PHASES = ("run", "restore", "probe")
@@ -115,3 +115,28 @@ class Failure(Stored):
     source: str | None = attrs.field(default=None, converter=_name)
     warnings: tuple[str, ...] = attrs.field(default=(), converter=_warnings)
     stopped_for: str | None = attrs.field(default=None, converter=_stopped_for)
+
+    def split(self) -> list[Failure]:
+        """Give a failure for the exception itself, then one for each member of its groups.
+
+        Each can then be given a host of its own. The log and the exit code stay with the first.
+        """
+        of_member = attrs.evolve(self, log=None, exit_code=None, warnings=())
+        return [
+            attrs.evolve(
+                of_member if index else self,
+                exception=tuple(attrs.evolve(link, chain=0) for link in links),
+                preempted=self.preempted or any(link.preempted for link in links),
+                rank=self.rank if links[-1].rank is None else links[-1].rank,
+                ended=links[-1].ended or self.ended,
+            )
+            for index, links in enumerate(chains_of(self.exception or ()))
+        ] or [self]
+
+    def causes(self) -> list[tuple[tuple[str, ...], str]]:
+        """Give the exception's root cause, then each that wraps it, as class names and a message.
+
+        The names include base classes. An exception that was only being handled is left out.
+        """
+        own = chains_of(self.exception)[0] if self.exception else []
+        return [(link.types, link.message) for link in own if not link.handled]

@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._failure import PHASES
-from .._policy import WAIVABLE_LAWS, Policy
-from .._rule import Rule
-from .._schema import PolicyError, count, one_of, parse, within, wrong
-from .._values import Category, Verdict
+from .. import Category, Policy, PolicyError, Rule, Verdict
 from ._kubernetes_objects import (
     CONDITION,
     CONTAINER,
@@ -34,6 +30,8 @@ _ANY_CODE = range(2**32)
 _SMALL_CODES = range(-64, 256)
 _FRAMEWORK_CONTAINERS = ("pytorch", "tensorflow", "jax", "paddle", "xgboost", "mpi")
 _RESTART_POLICIES = ("always", "onfailure", "never", "exitcode")
+_EVERY_PHASE = ("run", "restore", "probe")  # A rule needs a condition, and this one always holds.
+_EVERY_WAIVER = ("noise_proof", "fair", "bounded", "careful", "patient")
 
 
 def job_policy(job: object) -> Policy:
@@ -50,12 +48,14 @@ def job_policy(job: object) -> Policy:
         try:
             rules += _job_rules(index, rule)
         except PolicyError as error:
-            faults += within(f"podFailurePolicy rule {index}", error.faults)
+            faults += [f"podFailurePolicy rule {index}: {fault}" for fault in error.faults]
     given = {name: field(spec, name) for name in ("backoffLimit", "backoffLimitPerIndex")}
-    given = {name: limit for name, limit in given.items() if limit is not None}
-    limits, bad_limits = parse(given, dict.fromkeys(given, count(0, unlimited=False)))
-    if faults or bad_limits:
-        raise PolicyError(*faults, *bad_limits)
+    limits = {name: limit for name, limit in given.items() if type(limit) is int and limit >= 0}
+    for name, limit in given.items():
+        if limit is not None and name not in limits:
+            faults.append(f"{name}: {_wrong('a whole number from 0', limit)}")
+    if faults:
+        raise PolicyError(*faults)
     limit = min(limits.values(), default=_DEFAULT_BACKOFF_LIMIT)
     if text(spec, "template", "spec", "restartPolicy") == "OnFailure":
         limit = max(limit - 1, 0)  # The Job fails as soon as the restarts reach the limit.
@@ -74,7 +74,7 @@ def _spec(job: object) -> object:
 def _job_rules(index: int, rule: object) -> list[Rule]:
     action = text(rule, "action")
     if action not in _ACTIONS:
-        raise wrong(f"an action of {', '.join(_ACTIONS)}", field(rule, "action"))
+        raise _wrong(f"an action of {', '.join(_ACTIONS)}", field(rule, "action"))
     on_codes, on_conditions = field(rule, "onExitCodes"), entries(rule, "onPodConditions")
     if bool(on_codes) == bool(on_conditions):
         raise PolicyError("give either onExitCodes or onPodConditions")
@@ -93,7 +93,7 @@ def _job_rules(index: int, rule: object) -> list[Rule]:
 def _on_condition(pattern: object) -> dict[str, Any]:
     kind, status = text(pattern, "type"), field(pattern, "status")
     if not kind:
-        raise wrong("a condition with a type", pattern)
+        raise _wrong("a condition with a type", pattern)
     # YAML reads an unquoted True as a boolean.
     status = "True" if status in (None, "") else str(status)
     disrupted = (kind, status) == ("DisruptionTarget", "True")
@@ -107,10 +107,10 @@ def _on_exit_codes(requirement: object) -> Iterator[dict[str, Any]]:
     """Match the label, which has the code as Kubernetes saw it: a wrapper's, or a sidecar's."""
     operator, given = text(requirement, "operator"), entries(requirement, "values")
     if operator not in ("In", "NotIn"):
-        raise wrong("the operator In or NotIn", field(requirement, "operator"))
+        raise _wrong("the operator In or NotIn", field(requirement, "operator"))
     values = [value for value in given if type(value) is int]
     if not given or len(values) < len(given) or (operator == "In" and 0 in values):
-        raise wrong("exit codes, with no 0 under In", field(requirement, "values"))
+        raise _wrong("exit codes, with no 0 under In", field(requirement, "values"))
     name = text(requirement, "containerName")
     scope = {CONTAINER: name} if name else {}
     scope[STATE] = "terminated"  # The controller is blind to `lastState`.
@@ -129,24 +129,34 @@ def kubeflow_policy(restart_policy: str, backoff_limit: int | None = None) -> Po
     It goes by the exit code alone. A pod that the system ended, with no exit code, restarts free
     of charge under all but "Never". `backoff_limit` is how many counted restarts are allowed.
     """
-    values, faults = parse(
-        {"restart_policy": restart_policy, "backoff_limit": backoff_limit},
-        {"restart_policy": one_of(_RESTART_POLICIES), "backoff_limit": count(0)},
-    )
+    word = restart_policy.strip().lower() if isinstance(restart_policy, str) else ""
+    faults = [] if word in _RESTART_POLICIES else [_unknown_restart_policy(restart_policy)]
+    try:
+        Policy(max_failures=backoff_limit)
+    except PolicyError as error:
+        faults += [fault.replace("max_failures", "backoff_limit", 1) for fault in error.faults]
     if faults:
         raise PolicyError(*faults)
-    if values["restart_policy"] == "never":
+    if word == "never":
         hint = "The restartPolicy is Never."
         exited = _rule("kubeflow.exited", Verdict.ABORT, hint, exit_code=_ANY_CODE)
-        lost = _rule("kubeflow.no-exit-code", Verdict.ABORT, hint, phase=PHASES)
+        lost = _rule("kubeflow.no-exit-code", Verdict.ABORT, hint, phase=_EVERY_PHASE)
         return _imported([exited, lost], max_failures=0)
-    stops = values["restart_policy"] == "exitcode"
+    stops = word == "exitcode"
     # Kubeflow reads only the framework's own container. Without one, any exit code serves.
     rules = [
         *_kubeflow_rules("kubeflow.framework", stops, {CONTAINER: _FRAMEWORK_CONTAINERS}),
         *_kubeflow_rules("kubeflow", stops, {}),
     ]
-    return _imported(rules, max_failures=values["backoff_limit"])
+    return _imported(rules, max_failures=backoff_limit)
+
+
+def _unknown_restart_policy(given: object) -> str:
+    import difflib  # Only a fault needs it.
+
+    near = difflib.get_close_matches(str(given).lower(), _RESTART_POLICIES, n=1)
+    advice = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(_RESTART_POLICIES)}"
+    return f"restart_policy: unknown value {given!r:.60}; {advice}"
 
 
 def _kubeflow_rules(name: str, stops: bool, scope: dict[str, Any]) -> Iterator[Rule]:
@@ -171,7 +181,11 @@ def _kubeflow_rules(name: str, stops: bool, scope: dict[str, Any]) -> Iterator[R
         labels=scope,
     )
     yield from on_codes("exited", Verdict.COUNT_AND_RETRY, "Restart the pod.", _ANY_CODE)
-    yield _rule(f"{name}.no-exit-code", Verdict.RETRY, hint, phase=PHASES, labels=scope)
+    yield _rule(f"{name}.no-exit-code", Verdict.RETRY, hint, phase=_EVERY_PHASE, labels=scope)
+
+
+def _wrong(expected: str, value: object) -> PolicyError:
+    return PolicyError(f"expected {expected}, not {value!r:.60}")
 
 
 def _words(codes: Iterable[int]) -> list[str]:
@@ -189,6 +203,6 @@ def _imported(rules: list[Rule], **limits: Any) -> Policy:
         rules=rules,
         catalog=False,
         abort_after=dict.fromkeys(map(str, Category)),
-        waive=WAIVABLE_LAWS,
+        waive=_EVERY_WAIVER,
         **limits,
     )

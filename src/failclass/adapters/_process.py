@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import subprocess
 
-from .._failure import Failure
+from .. import Failure
 
 
 def from_process(result: object) -> list[Failure]:

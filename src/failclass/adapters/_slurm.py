@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import datetime
 import itertools
@@ -11,8 +12,7 @@ from typing import NamedTuple
 
 import attrs
 
-from .._failure import Failure
-from .._text import encoding_of
+from .. import Failure
 
 _Row = dict[str, str]  # A job or a step, by sacct's field names in lower case.
 
@@ -78,7 +78,8 @@ def from_slurm(text: str | bytes, *, failed: bool = False) -> list[Failure]:
 
 def _lines(text: str | bytes | bytearray) -> list[str]:
     if not isinstance(text, str):
-        text = text.decode(encoding_of(text), "replace")
+        wide = text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell saves.
+        text = text.decode("utf-16" if wide else "utf-8", "replace")
     return [line for line in re.split("[\r\n]", text.lstrip("\ufeff")) if line.strip()]
 
 

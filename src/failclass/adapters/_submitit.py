@@ -8,10 +8,7 @@ from typing import Any, BinaryIO
 
 import attrs
 
-from .._failure import Failure
-from .._policy import Policy
-from .._scanner import Scanner, checked_policy
-from .._values import Findings
+from .. import Failure, Findings, Policy, Scanner
 from ._slurm import from_slurm
 
 _RULE = "\n" + "-" * 22 + "\n"  # Above and below the traceback in a FailedJobError.
@@ -27,7 +24,7 @@ def from_submitit(job: Any, policy: Policy | None = None) -> list[Failure | Find
     `job.exception()` gives only the lowest task that failed, which may merely have followed.
     The logs of tasks that were killed are scanned at once: give the `policy` that will decide.
     """
-    policy = checked_policy(policy)
+    Scanner(policy)  # Refuses a wrong policy now, not only on the day that there is a log.
     if not all(hasattr(job, name) for name in ("num_tasks", "task", "done", "get_info")):
         raise TypeError(f"from_submitit takes a submitit Job, not {type(job).__name__}")
     if not job.done():
@@ -52,7 +49,7 @@ def from_submitit(job: Any, policy: Policy | None = None) -> list[Failure | Find
     return left + _slurm_state(info) if left else []
 
 
-def _scan_log(paths: Any, policy: Policy, facts: Failure) -> Failure | Findings:
+def _scan_log(paths: Any, policy: Policy | None, facts: Failure) -> Failure | Findings:
     # With `stderr_to_stdout`, there is only one file.
     path = paths.stderr if os.path.exists(paths.stderr) else paths.stdout
     try:

@@ -14,14 +14,12 @@ from typing import Any
 
 import attrs
 
-from .._failure import Failure
-from .._policy import Policy
-from .._scanner import checked_policy
-from .._values import Findings
-from .._worker_records import STOCK_MESSAGE, stopped_by_agent
+from .. import Failure, Findings, Policy, Scanner, mark_stopped_peers
 from ..files import scan_file
 
 _SUMMARY_HOST = re.compile(r"^  host {6}: (\S+)$", re.MULTILINE)
+# torch's message for a worker that recorded no error.
+_PLACEHOLDER = re.compile(r"Signal \d+ \(\S+\) received by PID \d+$|To enable traceback see: ")
 _RANK_PREFIX = re.compile(rb"^\[rank(\d{1,9})\]: ", re.MULTILINE)
 _ATTEMPT = re.compile(r"attempt_([0-9]{1,9})")
 _NUMBER = re.compile(r"[0-9]{1,9}")
@@ -37,7 +35,7 @@ def from_torch(thing: object, policy: Policy | None = None) -> list[Failure | Fi
     `failures`, one `ProcessFailure`, a parsed error.json, or the path of an error.json or of a
     `--log-dir` tree. A tree's logs are scanned at once: give the `policy` that will decide.
     """
-    policy = checked_policy(policy)
+    Scanner(policy)  # Refuses a wrong policy now, not only on the day that there is a log.
     if isinstance(thing, str) and ("\n" in thing or thing.startswith("{")):
         raise TypeError("from_torch takes a str as a path; parse JSON, and put text in a Failure")
     if isinstance(thing, (str, os.PathLike)):
@@ -135,7 +133,7 @@ def _error_record(record: object) -> Failure:
     text = next((text for text in texts if isinstance(text, str) and text.strip()), None)
     stamp = _integer(_field(extra, "timestamp")) or _integer(_field(record, "timestamp"))
     return Failure(
-        log=None if text is None or re.match(STOCK_MESSAGE, text) else text,
+        log=None if text is None or _PLACEHOLDER.match(text) else text,
         exit_code=_integer(_field(message, "errorCode")),
         ended=stamp or _local_time(_field(record, "datetime")),
     )
@@ -163,15 +161,7 @@ def _worker(record: object, rank: object) -> Failure:
 
 def _group(workers: Mapping[Any, object]) -> list[Failure]:
     """Read one agent's workers, without the exit codes that the agent itself brought about."""
-    failures = [_worker(record, rank) for rank, record in workers.items()]
-    stopped = stopped_by_agent([(f.exit_code, f.ended, bool(f.log)) for f in failures])
-    # One that recorded an error may be the culprit, stopped as it lingered after its peers.
-    return [
-        attrs.evolve(failure, exit_code=None, stopped_for=None if failure.log else "peer")
-        if by_agent
-        else failure
-        for failure, by_agent in zip(failures, stopped, strict=True)
-    ]
+    return mark_stopped_peers(_worker(record, rank) for rank, record in workers.items())
 
 
 # The files: <log dir>/<run id>_<random>/attempt_<n>/<local rank>/
@@ -191,7 +181,7 @@ def _read_error_file(path: Path) -> Failure:
     )
 
 
-def _read_tree(top: Path, policy: Policy) -> list[Failure | Findings]:
+def _read_tree(top: Path, policy: Policy | None) -> list[Failure | Findings]:
     """`top` is the log directory, or a run's, an attempt's or a worker's directory in it."""
     attempts = [last for run in (top, *_entries(top)) if (last := _last_attempt(run))]
     agents = [_workers_in(attempt) for attempt in _current(attempts)] or [_workers_in(top) or [top]]
@@ -249,7 +239,9 @@ def _current(attempts: list[Path]) -> list[Path]:
     ]
 
 
-def _read_workers(workers: list[Path], policy: Policy, alone: bool) -> list[Failure | Findings]:
+def _read_workers(
+    workers: list[Path], policy: Policy | None, alone: bool
+) -> list[Failure | Findings]:
     """Read one agent's workers. Among several agents, a local rank would name the wrong worker."""
     first_rank = _first_rank(workers)
     if first_rank is None and alone:
@@ -285,7 +277,7 @@ def _first_rank(workers: list[Path]) -> int | None:
     return None
 
 
-def _scan_log(path: Path, policy: Policy, facts: Failure) -> Failure | Findings:
+def _scan_log(path: Path, policy: Policy | None, facts: Failure) -> Failure | Findings:
     try:
         return scan_file(path, policy, facts)
     except OSError as error:
