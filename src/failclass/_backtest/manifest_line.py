@@ -13,8 +13,8 @@ from .. import _exit_codes
 from .._failure import Failure
 from .._schema import Parser, PolicyError, filled, many, one_of, parse, plain_word, wrong
 from .._values import Findings
+from ..adapters._records import KINDS, stored_value
 from .jobs import Attempt, Log, Record, Source
-from .records import KINDS, stored_value
 
 _YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _PLURALS = {"logs": "log", "records": "record"}

@@ -13,10 +13,10 @@ from .._history import History
 from .._match.rulebook import book_of
 from .._policy import Policy
 from .._values import Category, Findings, Verdict
+from ..adapters._records import read_record
 from ..files import scan_file
 from .folders import log_files
 from .jobs import Attempt, Job, Log, Record
-from .records import read_record
 
 _Left = list[Failure | Findings]
 _MOST_RESTARTS = 1000
@@ -104,7 +104,7 @@ def _read(attempt: Attempt, policy: Policy, problems: list[str]) -> _Left:
                 if isinstance(source, Log):
                     left.append(scan_file(path, policy, source.facts))
                 else:
-                    left += read_record(source, policy)
+                    left += read_record(source.kind, path, policy)
             except OSError as error:
                 problems.append(f"{path}: {error.strerror}")
             except ValueError as error:

@@ -17,7 +17,7 @@ from .._values import Verdict
 from ..adapters._status import VERDICTS, checked_codes
 from .backtest import add_backtest_options, backtest
 from .check import check
-from .classify import RECORDS, decide
+from .classify import FROM_CHOICES, decide, record_kind
 from .rules import list_rules
 from .run import run
 
@@ -77,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("classify", decide, "decide about one attempt from its logs or records")
     add("inputs", nargs="*", metavar="LOG", help="one for each worker; - is standard input")
-    add("--from", dest="kind", choices=RECORDS, help="read the inputs as a launcher's records")
+    add("--from", dest="kind", type=record_kind, help=f"the inputs are records: {FROM_CHOICES}")
     add("--exit-code", type=_exit_code, metavar="N", help="such as 1, 137, -9 or SIGKILL")
     add("--preempted", action="store_true", help="the platform says that it preempted the job")
     add("--reason", help="the platform's word, such as OOMKilled or NODE_FAIL")

@@ -5,22 +5,23 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
-import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import attrs
 
-from .. import adapters
 from .._classify import classify
 from .._failure import Failure
 from .._policy import Policy
 from .._text import clean
 from .._values import STATUS, Findings, Verdict
+from ..adapters._records import KINDS, read_record
 from ..files import read_history, scan_stream, write_history
+from .own_adapter import call_adapter, load_adapter, names_an_adapter
 
+FROM_CHOICES = f"{', '.join(KINDS)} or package.module:function"
 _PROGRESS_AFTER = 1.0
 _PROGRESS_EVERY = 0.2
 
@@ -38,7 +39,7 @@ def decide(options: argparse.Namespace, policy: Policy) -> int:
     logs = options.log + ([] if options.kind else options.inputs)
     if options.kind and not records:
         raise ValueError(f"--from {options.kind} needs a file to read, or - for standard input")
-    left = [item for path in records for item in _read_record(options, path, policy)]
+    left = list(_read_records(options, policy)) if records else []
     if records and not left:
         left = [Failure(warnings=["the record shows no failure"])]
     left += [_scan(path, policy, facts) for path in logs] or [facts]
@@ -104,38 +105,19 @@ def _progress_line(name: str) -> Iterator[Callable[[int], None] | None]:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-RECORDS = ("torchrun", "kubernetes", "slurm", "json")
+def record_kind(text: str) -> str:
+    if text not in KINDS and not names_an_adapter(text):
+        raise argparse.ArgumentTypeError(f"expected {FROM_CHOICES}, not {text!r}")
+    return text
 
 
-def _read_record(
-    options: argparse.Namespace, path: str, policy: Policy
-) -> Sequence[Failure | Findings]:
+def _read_records(options: argparse.Namespace, policy: Policy) -> Iterator[Failure | Findings]:
     kind = options.kind
-    try:
-        if kind == "torchrun" and path != "-":
-            os.stat(path)  # A mistyped path is an error here, though the adapter only warns.
-            return adapters.from_torch(Path(path), policy)
-        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-        if kind == "slurm":
-            return adapters.from_slurm(data, failed=bool(options.log))
-        if kind == "kubernetes":
-            return adapters.from_kubernetes(data)
-        record = json.loads(data)
-        if kind == "json":
-            return [_value(item) for item in (record if isinstance(record, list) else [record])]
-        return adapters.from_torch(record)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"{path}: not a {kind} record: {error}") from None
-
-
-def _value(item: object) -> Failure | Findings:
-    if not isinstance(item, dict):
-        raise ValueError("expected a Failure or Findings as an object, or a list of them")
-    if "digest" in item:
-        return Findings.from_dict(item)
-    unknown = sorted(item.keys() - attrs.fields_dict(Failure).keys() - {"format", "traceback"})
-    if unknown and len(unknown) == len(item):
-        raise ValueError("it has none of the fields of a Failure")
-    failure = Failure.from_dict(item)
-    warnings = [f"the record's field {key!r} is unknown, and unread" for key in unknown]
-    return attrs.evolve(failure, warnings=(*failure.warnings, *warnings))
+    adapter = None if kind in KINDS else load_adapter(kind)
+    for path in options.inputs:
+        piped = sys.stdin.buffer.read() if path == "-" else None
+        if adapter is None:
+            yield from read_record(kind, path, policy, piped=piped, failed=bool(options.log))
+        else:
+            data = Path(path).read_bytes() if piped is None else piped
+            yield from call_adapter(adapter, kind, path, data)
