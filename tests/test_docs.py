@@ -1,6 +1,6 @@
 """The manual's code runs, and its links lead somewhere.
 
-A page's blocks run in order, in one directory. A `toml` or `text` block whose first line is
+A page's blocks run in order, in one directory. A block whose first line is
 `# NAME` is saved as that file; a `console` block's commands must print the lines under them.
 """
 
@@ -49,7 +49,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
             exec(compile(code, page.name, "exec"), namespace)
         elif language == "console":
             run_console(code)
-        elif name := re.match(r"# (\S+\.\w+)\n", code):
+        if name := re.match(r"# (\S+\.\w+)\n", code):
             Path(name[1]).write_text(code)
 
 
