@@ -84,12 +84,8 @@ def _shorter(source: Findings, size: int) -> Findings:
         )
 
     def shorter(finding: Finding) -> Finding:
-        return attrs.evolve(
-            finding,
-            evidence=place(finding.evidence),
-            doubt=finding.doubt and fit(finding.doubt, size),
-            unproved=finding.unproved and fit(finding.unproved, size),
-        )
+        finding = finding.standing_as(finding.standing, finding.why and fit(finding.why, size))
+        return attrs.evolve(finding, evidence=place(finding.evidence))
 
     return attrs.evolve(
         source,

@@ -6,6 +6,7 @@ from samples import ECC
 
 from failclass import Evidence, Failure, Scanner, classify
 from failclass._termination import pack, unpack
+from failclass._values import Standing
 from failclass.files import read_termination_message
 
 FINDINGS = Scanner().finish(Failure(log="NameError: name 'a' is not defined", exit_code=1, rank=0))
@@ -18,15 +19,13 @@ def test_small_findings_come_back_whole():
 def test_the_most_that_one_log_can_give_fits_4_kb():
     long = "\N{SNOWMAN}" * 240
     place = Evidence(text=long, source="s" * 120, line=10**9, rank=16383, frame="f" * 120)
-    finding = attrs.evolve(
-        FINDINGS.found[0], evidence=place, doubt=long, unproved=long, ended=1.8e9
-    )
+    finding = attrs.evolve(FINDINGS.found[0], evidence=place, chance=long, ended=1.8e9)
     most = attrs.evolve(FINDINGS, found=(finding,) * 10, last_words=place, warnings=(long,) * 4)
     message = pack([most])
     (read,) = unpack(message)
     assert len(message.encode()) <= 4096
     assert len(read.found) == 10 and read.last_words
-    assert all(one.doubt and one.unproved for one in read.found)
+    assert all(one.standing is Standing.UNCONFIRMED for one in read.found)
 
 
 def test_a_message_reads_back_as_it_was_written():

@@ -131,7 +131,9 @@ def test_the_launchers_fact_or_the_platforms_last_word_is_free_without_limit(fai
     assert life(failure)[1] is None
 
 
-@pytest.mark.parametrize("error", [traceback(MISSING), "probe.py: error: unrecognized arguments: -x\n"])
+@pytest.mark.parametrize(
+    "error", [traceback(MISSING), "probe.py: error: unrecognized arguments: -x\n"]
+)
 def test_a_start_up_error_at_the_end_of_stderr_waits_if_stdout_shows_work(error):
     stderr = Failure(log=error, exit_code=1, source="job.err")
     assert life(stderr, Failure(log=steps(50), exit_code=1, source="job.out"))[1] == 1

@@ -203,6 +203,7 @@ def _imported(rules: list[Rule], **limits: Any) -> Policy:
         rules=rules,
         catalog=False,
         abort_after=dict.fromkeys(map(str, Category)),
+        patience=0,
         waive=_EVERY_WAIVER,
         **limits,
     )

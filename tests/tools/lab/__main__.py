@@ -1,4 +1,4 @@
-"""Record a round of the fault lab, or score failclass on the recorded logs. See docs/lab.md."""
+"""Record a round of the fault lab, or score failclass on the recorded logs. See docs/figures.md."""
 
 import argparse
 import sys
