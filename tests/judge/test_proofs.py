@@ -170,6 +170,13 @@ def test_a_traceback_under_a_label_is_a_sample(label):
         pytest.param(BANNER + traceback(MISSING) + chatter(20) + LOST, 1, id="a launcher's ranks"),
         pytest.param(BANNER + traceback(MISSING) + LOST + FAILED, 1, id="no peer's error"),
         pytest.param(traceback(MISSING) + "Aborted (core dumped)\n", 134, id="an abort at exit"),
+        pytest.param(
+            "WARNING: Retrying after 'Temporary failure in name resolution': /simple/apex/\n"
+            + chatter(200)
+            + traceback(MISSING),
+            1,
+            id="an install that failed",
+        ),
     ],
 )
 def test_a_bug_that_may_not_have_ended_the_process_waits_for_one_restart(log, exit_code):

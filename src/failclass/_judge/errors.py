@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from typing import NamedTuple
 
@@ -114,6 +115,8 @@ def _why_unconfirmed(hit: Hit, others: list[Hit], scanned: Scanned, ending: Endi
     """Anything can print a traceback. A rank's prefix or the launcher shows who died of it."""
     if hit.quoted:
         return "the job may only have quoted it"
+    if hit.entry.rule.category is Category.CONFIG and _follows_an_outage(hit, scanned):
+        return "an outage before it may have left the set-up unfinished"
     others = [other for other in others if other.entry.verdict is not Verdict.ABORT]
     only_peers = all(other.speaks_of_peers for other in others)
     reported = scanned.outline.error_exit_at is not None and only_peers
@@ -123,6 +126,15 @@ def _why_unconfirmed(hit: Hit, others: list[Hit], scanned: Scanned, ending: Endi
         return "another failure came after it, and nothing shows which one ended the job"
     signalled = ending.killed or ending.crashed or ending.aborted or ending.stopped_for
     return "the process ended by a signal after it" if signalled else None
+
+
+def _follows_an_outage(error: Hit, scanned: Scanned) -> bool:
+    """A script goes on after a failed `pip install`, and then an import fails."""
+    return any(
+        hit.entry.rule.category in (Category.NETWORK, Category.STORAGE)
+        and not (hit.quoted or hit.speaks_of_peers or hit.after.steps_of_all)
+        for hit in itertools.takewhile(lambda hit: hit.row < error.start, scanned.hits)
+    )
 
 
 def _died_on_its_way_out(hit: Hit, ending: Ending) -> bool:
