@@ -17,7 +17,17 @@ from failclass._match.process_scan import Scanned
 from failclass._read.events import Chain, Line, LoggedException
 
 PACKAGE = Path(failclass.__file__).parent
-STAGES = ["_read", "_match", "_judge", "_scanner", "_blame", "_decide", "_classify", "__init__"]
+STAGES = [
+    "_read",
+    "_match",
+    "_judge",
+    "_scanner",
+    "_blame",
+    "_decide",
+    "_classify",
+    "_fleet",
+    "__init__",
+]
 EDGE = {"files", "adapters", "testing", "_check", "_cli", "_backtest", "__main__"}
 
 

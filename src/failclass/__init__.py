@@ -3,6 +3,7 @@
 from ._classify import classify
 from ._decision import Alternative, Decision
 from ._failure import Failure
+from ._fleet.fleet import Fleet
 from ._history import History
 from ._loading import load_patterns, load_policy
 from ._policy import Policy
@@ -22,6 +23,7 @@ __all__ = [
     "Evidence",
     "Failure",
     "Findings",
+    "Fleet",
     "History",
     "Policy",
     "PolicyError",

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-import attrs
-
 from ._blame.blame import blame
-from ._decide.decision import decide, probe_again
+from ._decide.decision import decide
 from ._decide.state import Case, Run
 from ._decision import Decision
 from ._failure import Failure, as_int
@@ -47,9 +45,22 @@ def classify(
     policy = checked_policy(policy)
     if history is not None and not isinstance(history, History):
         raise TypeError(f"history must be a History, not {type(history).__name__}; see from_dict")
+    return decide(examine(failure, policy, attempt, progress, runtime, spare_hosts, setup), history)
+
+
+def examine(
+    failure: FailureLike | Iterable[FailureLike],
+    policy: Policy,
+    attempt: str | int | None,
+    progress: float | None,
+    runtime: float | None,
+    spare_hosts: int | None,
+    setup: str | None,
+) -> Case:
+    """Find out all that needs no history."""
     if setup is not None and not isinstance(setup, str):
         raise TypeError(f"setup must be a string, not {type(setup).__name__}")
-    history, book = history or History(), book_of(policy)
+    book = book_of(policy)
     progress, runtime = _number("progress", progress), _number("runtime", runtime)
     spare_hosts = None if spare_hosts is None else as_int("spare_hosts", spare_hosts)
     sources = list(scan_all(_sources(failure), book))
@@ -73,13 +84,9 @@ def classify(
         setup=None if setup is None else digest(setup),
         reason=min(filter(None, (source.reason for source in sources)), default=None),
     )
-    case, decision = Case(blamed, policy, run), None
-    if phases == {"probe"} and not stated:
-        counts = [source.consecutive or 1 for source in sources if source.consecutive is not None]
-        decision = probe_again(case, history, max(counts, default=None))
-    decision = decision or decide(case, history)
-    warnings = _warnings(sources, book, invalid)
-    return attrs.evolve(decision, warnings=warnings) if warnings else decision
+    counts = tuple(source.consecutive or 1 for source in sources if source.consecutive is not None)
+    probes = counts if phases == {"probe"} and not stated else None
+    return Case(blamed, policy, run, probes, _warnings(sources, book, invalid))
 
 
 def _sources(given: object) -> Iterator[Failure | Findings]:

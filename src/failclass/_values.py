@@ -73,6 +73,10 @@ class Basis(_Word):
     SPARE_HOST = "spare_host"
     NO_SPARE_HOSTS = "no_spare_hosts"
     PROBE = "probe"
+    SIBLINGS = "siblings"
+    GROUP_WORKED = "group_worked"
+    OUTAGE = "outage"
+    BAD_HOST = "bad_host"
 
 
 # The exit codes that carry a verdict to a launcher that is not Python.
@@ -115,7 +119,8 @@ class Finding(Picklable):
     """One rule's match, with one `standing` and one reason, `why`.
 
     Those two are stored as `survived`, `doubt`, `unproved` and `chance`. `other_hosts` printed the
-    same. `retry_after` is the seconds that a service asked for.
+    same. `retry_after` is the seconds that a service asked for. `origin` is the innermost frame
+    in the job's own code, where that is not the evidence's.
     """
 
     rule: str
@@ -128,6 +133,7 @@ class Finding(Picklable):
     chance: str | None = None
     other_hosts: tuple[str, ...] = ()
     retry_after: float | None = None
+    origin: str | None = None
 
     @property
     def rank(self) -> int | None:

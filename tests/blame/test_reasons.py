@@ -88,7 +88,6 @@ def test_an_error_that_was_survived_is_not_doubted():
 def test_the_same_words_from_another_function_or_rule_are_another_failure():
     log = traceback("KeyError: 'a'")
     first = decide(log).fingerprint
-    assert decide(log.replace("model.py", "net.py").replace("12", "99")).fingerprint == first
     assert decide(log.replace("in step", "in evaluate")).fingerprint != first
     mine = Rule(id="mine", category="code", exception="KeyError")
     assert decide(log, Policy(rules=[mine])).fingerprint != first

@@ -171,7 +171,9 @@ def test_a_traceback_under_a_label_is_a_sample(label):
         pytest.param(BANNER + traceback(MISSING) + LOST + FAILED, 1, id="no peer's error"),
         pytest.param(traceback(MISSING) + "Aborted (core dumped)\n", 134, id="an abort at exit"),
         pytest.param(
-            "WARNING: Retrying after 'Temporary failure in name resolution': /simple/apex/\n"
+            "WARNING: Retrying (Retry(total=0)) after connection broken by 'NewConnectionError("
+            "'<pip.HTTPSConnection>: Failed to establish a new connection: [Errno -3] "
+            "Temporary failure in name resolution')': /simple/apex/\n"
             + chatter(200)
             + traceback(MISSING),
             1,

@@ -171,7 +171,7 @@ def caps_preemptions(monkeypatch):
 
 
 def never_runs_out_of_free_retries(monkeypatch):
-    wrap(monkeypatch, _classify, "decide", lambda real, case, _: real(case, History()))
+    wrap(monkeypatch, _classify, "decide", lambda real, case, _: real(case, None))
 
 
 def allows_no_repeat(monkeypatch):

@@ -16,7 +16,7 @@ from .._policy import Policy
 from .._values import Category, Evidence, Findings, Standing, Verdict
 from .effects import without_effects
 from .explanation import alternatives
-from .fingerprint import fingerprint
+from .fingerprint import fingerprint, fingerprint_of_bug
 from .suspects import Suspect, suspects_of
 
 _PROVED = (Standing.FATAL, Standing.UNPROVED)
@@ -130,6 +130,8 @@ def _identity(
     if root is None:
         return words, None
     evidence, telling = root.finding.evidence, root.finding.raised or root.entry.says_why(False)
+    if telling and root.entry.is_bug:
+        return evidence, fingerprint_of_bug(root.entry.rule.id, evidence, root.finding.origin)
     # Every bare kill or exit code looks the same, whatever caused it.
     return evidence, fingerprint(root.entry.rule.id, evidence) if telling else None
 

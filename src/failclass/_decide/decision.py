@@ -10,17 +10,20 @@ from .._history import Attempt, Counters, History
 from .._text import fit
 from .._values import Basis, Verdict
 from .state import Case, State, failures_left
-from .steps import STEPS
+from .steps import STEPS, Step
 
 # These bounds keep a history under 4 KB.
 _MAX_TAIL = 8
 _MAX_TAIL_TEXT = 72
 
 
-def decide(case: Case, history: History) -> Decision:
+def decide(case: Case, history: History | None, steps: tuple[Step, ...] = STEPS) -> Decision:
+    history = history or History()
+    if case.probes is not None and (decision := _probe_again(case, history)):
+        return decision
     blame, attempt, before = case.blame, case.run.attempt, _before(case, history)
     state = State(blame.verdict, Basis.CAUSE, before)
-    for step in STEPS:
+    for step in steps:
         state = step(case, state)
     latest = Attempt(
         number=state.counters.attempts,
@@ -38,10 +41,12 @@ def decide(case: Case, history: History) -> Decision:
     return _written(case, state, history)
 
 
-def probe_again(case: Case, history: History, consecutive: int | None) -> Decision | None:
+def _probe_again(case: Case, history: History) -> Decision | None:
     """Give the decision to probe again, or None once the probes have failed too often."""
     before, probes = _before(case, history), history.counters.probes
-    if consecutive is None:  # Nothing else would ever end them.
+    if (
+        consecutive := max(case.probes or (), default=None)
+    ) is None:  # Nothing else would ever end them.
         consecutive = probes = probes + 1
     if consecutive >= (threshold := case.policy.probe_threshold):
         return None
@@ -85,4 +90,5 @@ def _written(case: Case, state: State, history: History) -> Decision:
         resource=rule.resource if rule else None,
         tags=rule.tags if rule else (),
         doubted=blame.doubted,
+        warnings=case.warnings,
     )

@@ -62,8 +62,11 @@ def _for_patience(case: Case, state: State) -> tuple[float, float]:
 
 
 def _lot(case: Case, state: State) -> float:
-    """Give a number from 0 to 1 that differs between jobs, and not between equal calls."""
     run, evidence = case.run, case.blame.evidence
     place = (evidence.host, evidence.source, evidence.text) if evidence else ()
-    job = ascii((run.attempt, run.times, run.runtime, place, state.counters.attempts))
-    return int(hashlib.sha256(job.encode()).hexdigest()[:8], 16) / 16**8
+    return lot(run.attempt, run.times, run.runtime, place, state.counters.attempts)
+
+
+def lot(*job: object) -> float:
+    """Give a number from 0 to 1 that differs between jobs, and not between equal calls."""
+    return int(hashlib.sha256(ascii(job).encode()).hexdigest()[:8], 16) / 16**8

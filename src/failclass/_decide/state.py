@@ -30,6 +30,8 @@ class Case(NamedTuple):
     blame: Blame
     policy: Policy
     run: Run
+    probes: tuple[int, ...] | None  # Where only probes failed: the counts that the launcher gave.
+    warnings: tuple[str, ...]
 
     @property
     def key(self) -> str:

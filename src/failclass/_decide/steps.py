@@ -141,7 +141,8 @@ def stop_at_max_attempts(case: Case, state: State) -> State:
     return state
 
 
-STEPS: tuple[Callable[[Case, State], State], ...] = (
+Step = Callable[[Case, State], State]
+STEPS: tuple[Step, ...] = (
     note_doubt,
     credit,
     spend_free_retry,

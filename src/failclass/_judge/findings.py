@@ -14,12 +14,13 @@ from .._read.events import Line
 from .._read.hosts import is_valid_host
 from .._read.last_words import Tail
 from .._read.retry_after import retry_after
-from .._text import clean, fit
+from .._text import clean, fit, lazy
 from .._values import Evidence, Finding, Standing
 from .standing import Judged
 
 _MAX_JSON = 500  # Escapes make other scripts six times as long.
 _HEADER_REACH = 20  # Rows between an error and the reply's headers.
+_INSTALLED = lazy(r"-packages[/\\]|[/\\]lib(?:64)?/python|^<frozen|\.p(?:yx|xi):")
 
 
 class Place(NamedTuple):
@@ -89,6 +90,7 @@ def finding_of_hit(judged: Judged, scanned: Scanned, place: Place, ended: float 
         evidence=evidence,
         raised=exception is not None,
         ended=ended,
+        origin=_origin(exception.frames) if exception and not entry.is_symptom else None,
         retry_after=_wait_asked_for(hit, scanned.before_death),
     )
     return finding if judged.standing is Standing.FATAL else finding.standing_as(*judged[1:])
@@ -103,6 +105,11 @@ def _wait_asked_for(hit: Hit, tail: Tail) -> float | None:
     near = range(hit.start - _HEADER_REACH, hit.row + _HEADER_REACH)
     rows = zip(tail.rows, tail.positions, strict=True)
     return retry_after(row.decode("latin-1") for row, position in rows if position in near)
+
+
+def _origin(frames: tuple[str, ...]) -> str | None:
+    own = next((frame for frame in reversed(frames) if not _INSTALLED().search(frame)), None)
+    return _frame(own[-60:]) if own and own is not frames[-1] else None
 
 
 @functools.lru_cache(maxsize=256)
