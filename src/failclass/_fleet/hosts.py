@@ -61,6 +61,10 @@ class Hosts:
             del active[most:]
         return dict(sorted(active))
 
+    def is_bad(self, host: str | None, now: float) -> bool:
+        ban = self.bans.get(host or "")
+        return ban is not None and now < ban.until and host in self.bad(now)
+
     def note_success(self, event: Succeeded) -> None:
         for host in event.hosts:
             stamp(self.seen, host, event.at, _MAX_HOSTS)

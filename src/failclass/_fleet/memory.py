@@ -29,14 +29,14 @@ class Memory:
             self.hosts.note_success(event)
         else:
             self.note_place(event)
-            if event.host not in self.hosts.bad(event.at):  # Or it says nothing of the program.
+            if not self.hosts.is_bad(event.host, event.at):  # Or it says nothing of the program.
                 group.note_failure(event)
         trim(self.groups, _MAX_GROUPS, lambda each: each.seen)
 
     def note_place(self, event: Failed) -> None:
         """Note what a failure shows of outages and hosts, which its own decision depends on."""
         outside = event.category in outages.CATEGORIES
-        if event.rule and outside and event.host not in self.hosts.bad(event.at):
+        if event.rule and outside and not self.hosts.is_bad(event.host, event.at):
             fresh = Outage(event.category, event.at, event.at)
             self.outages.setdefault(event.rule, fresh).note(event)
             trim(self.outages, _MAX_OUTAGES, lambda outage: outage.seen)

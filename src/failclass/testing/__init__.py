@@ -8,7 +8,15 @@ except ImportError as error:
         name="hypothesis",
     ) from error
 
-from ._assertions import assert_verdict, check_policy
+from ._assertions import assert_verdict, check_fleet, check_policy
 from ._strategies import attempts, failures, lives, policies
 
-__all__ = ["assert_verdict", "attempts", "check_policy", "failures", "lives", "policies"]
+__all__ = [
+    "assert_verdict",
+    "attempts",
+    "check_fleet",
+    "check_policy",
+    "failures",
+    "lives",
+    "policies",
+]

@@ -1,4 +1,4 @@
-"""The two calls that a user's tests make."""
+"""The calls that a user's tests make."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from .._schema import PolicyError, many, one_of
 from .._values import Verdict
 from ._bystander import bystander
 from ._engine_laws import grounded, order_free, portable, repeatable, total
+from ._fleet_laws import ending, few_excluded, lone, never_free, storable
 from ._noise import each_noise, noises
 from ._policy_laws import bounded, careful, changed_by_noise, fair, noise_proof, patient
 from ._samples import own_rules
@@ -35,6 +36,13 @@ _LAWS: dict[str, tuple[Callable[[Policy], Trial], str]] = {
     "bounded": (bounded, "a job that never runs well is stopped"),
     "careful": (careful, "no recoverable failure aborts at first sight"),
     "patient": (patient, "an outage as long as the shipped patience is outlasted"),
+}
+_FLEET_LAWS: dict[str, tuple[Callable[[Policy], Trial], str]] = {
+    "ending": (ending, "every life with no progress ends, whatever other jobs report"),
+    "lone": (lone, "a lone job decides as classify does"),
+    "never_free": (never_free, "no other job makes a cancel or a plain bug free"),
+    "few_excluded": (few_excluded, "exclusions stay under their cap, and expire"),
+    "storable": (storable, "a stored fleet decides as the original does"),
 }
 # Unless it is asked for by name, this law only warns: a policy may pass without it.
 _ADVISORY = "patient"
@@ -80,6 +88,22 @@ def check_policy(
                 warnings.warn(report, stacklevel=2)
             else:
                 reports.append(report)
+    if reports:
+        raise AssertionError("\n\n".join(reports))
+
+
+def check_fleet(
+    policy: Policy, *, laws: str | Iterable[str] | None = None, examples: int = 25, seed: int = 0
+) -> None:
+    """Test the laws of a `Fleet` with this policy, or only the named ones."""
+    __tracebackhide__ = True
+    policy = checked_policy(policy)
+    _check_count(examples)
+    reports = []
+    for name in _FLEET_LAWS if laws is None else _words("laws", laws, _FLEET_LAWS):
+        trial, promise = _FLEET_LAWS[name]
+        if found := counterexample(trial(policy), examples, seed):
+            reports.append(f"the law {name!r} is broken ({promise}):\n{found}")
     if reports:
         raise AssertionError("\n\n".join(reports))
 

@@ -151,14 +151,7 @@ def fair(policy: Policy) -> Trial:
 
 def bounded(policy: Policy) -> Trial:
     """While no attempt runs well, any mix of failures ends in an abort, preemptions aside."""
-    # A larger limit only puts the abort off, so each is tried at a size that is quick to reach.
-    policy = attrs.evolve(
-        policy,
-        max_failures=_short(policy.max_failures),
-        max_attempts=_short(policy.max_attempts),
-        free_retries={kind: _short(limit) for kind, limit in policy.free_retries.items()},
-        abort_after={kind: _short(limit) for kind, limit in policy.abort_after.items()},
-    )
+    policy = with_short_limits(policy)
     bugs = examples(r for r in catalog().rules if r.category is Category.CODE)
 
     def is_exempt(attempt: list[Failure], decision: Decision) -> bool:
@@ -196,6 +189,17 @@ def bounded(policy: Policy) -> Trial:
         "progress": st.sampled_from([None, 0, 500]),
     }
     return Trial(complaint, st.fixed_dictionaries(cases), sweep)
+
+
+def with_short_limits(policy: Policy) -> Policy:
+    """A larger limit only puts the abort off, so each is tried at a size that is quick to reach."""
+    return attrs.evolve(
+        policy,
+        max_failures=_short(policy.max_failures),
+        max_attempts=_short(policy.max_attempts),
+        free_retries={kind: _short(limit) for kind, limit in policy.free_retries.items()},
+        abort_after={kind: _short(limit) for kind, limit in policy.abort_after.items()},
+    )
 
 
 def _short(limit: int | None) -> int | None:
