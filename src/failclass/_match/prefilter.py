@@ -1,17 +1,20 @@
 """Say quickly which patterns could match each row, so that most rows never meet a regex.
 
-A row's *shape* is its text in lower case without digits. Logs repeat few shapes, so the answer is
-cached by shape. New shapes are looked up by their words; only then are whole phrases compared.
+A row's *shape* is its text in lower case, without digits, and with one letter for all of a to f, so
+that neither numbers nor hex ids set it apart. Logs repeat few shapes, so the answer is cached by
+shape. New shapes are indexed by their words; only then are whole phrases compared. A pattern's
+text is given the same shape, so no match is lost.
 """
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import operator
 import re
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .._text import has_any
 from .literals import BOUNDARY, UNKNOWN, demands, skeletons
@@ -20,7 +23,7 @@ _STEM = 6
 _MAX_CACHED = 6_000_000  # Characters, with a fixed charge for each entry.
 _stem_of = operator.itemgetter(slice(_STEM))
 _DIGITS = string.digits.encode()
-_LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+_FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"bcdef", b"aaaaa"))
 _WORDS = bytes(b if chr(b) in string.ascii_lowercase + "\n" else 32 for b in range(256))
 # A word whose start is certain, and either its first six letters or its end.
 _KEY_WORD = re.compile(rf"(?<=[^a-z{UNKNOWN}])(?:[a-z]{{{_STEM},}}|[a-z]+(?=[^a-z{UNKNOWN}]))")
@@ -54,7 +57,7 @@ class _Skeleton:
 
 
 def _shape(data: bytes) -> str:
-    return data.translate(_LOWER, _DIGITS).decode("latin-1")
+    return data.translate(_FOLD, _DIGITS).decode("latin-1")
 
 
 def _phrases(shape: str) -> list[str]:
@@ -67,9 +70,10 @@ class Prefilter:
 
     def __init__(self, patterns: Sequence[tuple[str, int]], cues: dict[int, Iterable[str]]) -> None:
         self._regexes = [regex for regex, _ in patterns]
+        # Each skeleton is filed once: by the start of a word, by any part of one, or by a phrase.
         self._by_stem: dict[str, list[_Skeleton]] = {}
+        self._by_part: dict[str, list[_Skeleton]] = {}
         self._by_phrase: dict[str, list[_Skeleton]] = {}
-        self._vocabulary: set[str] = set()
         self._cache: dict[str, Candidates] = {}
         self._cached = 0
         for pattern, (regex, cue) in enumerate(patterns):
@@ -78,16 +82,16 @@ class Prefilter:
         for flag, texts in cues.items():
             for text in texts:
                 self._add(None, flag, UNKNOWN + text + UNKNOWN)
-        self._phrases_with = _by_shared_part(list(self._by_phrase))
 
     def _add(self, pattern: int | None, cue: int, skeleton: str) -> None:
         shape = _shape(skeleton.encode(errors="replace"))
         words = _KEY_WORD.findall(shape)
         entry = _Skeleton(pattern, cue, shape, words)
-        key = max(words, key=len) if words else ""
-        if len(key) > 2:
-            self._vocabulary |= entry.stems
-            self._by_stem.setdefault(key[:_STEM], []).append(entry)
+        word = max(words, key=len) if words else ""
+        if len(word) < 3 and (parts := re.findall("[a-z]{3,}", shape)):
+            self._by_part.setdefault(max(parts, key=len), []).append(entry)
+        elif word:
+            self._by_stem.setdefault(word[:_STEM], []).append(entry)
         else:
             self._by_phrase.setdefault(entry.phrases[0], []).append(entry)
 
@@ -98,63 +102,71 @@ class Prefilter:
             self._cache, self._cached = {}, 0
         cache = self._cache
         shapes = _shape(b"\n".join(rows)).split("\n")
-        if new := set(itertools.filterfalse(cache.__contains__, shapes)):
-            cache.update(self._learn(list(new)))
-            self._cached += sum(map(len, new)) + 100 * len(new)
+        try:
+            return list(map(cache.__getitem__, shapes))
+        except KeyError:
+            new = list(set(shapes).difference(cache))
+        cache.update(self._learn(new))
+        self._cached += sum(map(len, new)) + 100 * len(new)
         return list(map(cache.__getitem__, shapes))
 
     def _learn(self, shapes: list[str]) -> dict[str, Candidates]:
-        text = "\n".join(shapes)
-        spaced = text.encode("latin-1").translate(_WORDS).replace(b"\n", b" | ")
-        stems = list(map(_stem_of, spaced.decode("ascii").split()))
-        present = self._vocabulary.intersection(stems)
-        live = {
-            stem: entries
-            for stem in present & self._by_stem.keys()
-            if (entries := [entry for entry in self._by_stem[stem] if entry.stems <= present])
-        }
-        suspects: dict[str, list[_Skeleton]] = {}
-        if live:
-            live["|"], row = [], 0  # It stands for the end of a row.
-            for stem in filter(live.__contains__, stems):
-                row += stem == "|"
-                for entry in live[stem]:
-                    if entry.phrases[0] in shapes[row]:
-                        suspects.setdefault(shapes[row], []).append(entry)
-        for part in [part for part in self._phrases_with if part in text]:
-            with_part = [shape for shape in shapes if part in shape]
-            for phrase in self._phrases_with[part]:
-                for shape in with_part:
-                    if phrase in shape:
-                        suspects.setdefault(shape, []).extend(self._by_phrase[phrase])
+        cues: dict[str, int] = {}
+        patterns: dict[str, set[int]] = {}
+        for entry, suspects in self._suspects(shapes):
+            for shape in suspects:
+                for phrase in entry.phrases:
+                    if phrase not in shape:
+                        break
+                else:
+                    if entry.pattern is not None:
+                        if not _meets_demands(shape, self._regexes[entry.pattern]):
+                            continue
+                        patterns.setdefault(shape, set()).add(entry.pattern)
+                    cues[shape] = cues.get(shape, 0) | entry.cue
         candidates = dict.fromkeys(shapes, NOTHING)
-        for shape, entries in suspects.items():
-            candidates[shape] = self._confirm(shape, entries)
+        for shape, flags in cues.items():
+            candidates[shape] = Candidates(
+                tuple(sorted(patterns[shape])) if shape in patterns else (), flags
+            )
         return candidates
 
-    def _confirm(self, shape: str, entries: list[_Skeleton]) -> Candidates:
-        patterns, cues = set(), 0
-        for entry in entries:
-            for phrase in entry.phrases:
-                if phrase not in shape:
-                    break
-            else:
-                if entry.pattern is None:
-                    cues |= entry.cue
-                elif all(has_any(shape, each) for each in _demanded(self._regexes[entry.pattern])):
-                    cues |= entry.cue
-                    patterns.add(entry.pattern)
-        return Candidates(tuple(sorted(patterns)), cues) if patterns or cues else NOTHING
+    def _suspects(self, shapes: list[str]) -> Iterator[tuple[_Skeleton, list[str]]]:
+        """Give each skeleton that may be here, with the shapes that hold what it is filed by."""
+        text = "\n".join(shapes)
+        spaced = text.encode("latin-1").translate(_WORDS).decode().split("\n")
+        shapes_with = collections.defaultdict(list)
+        for shape, words in zip(shapes, map(str.split, spaced), strict=True):
+            for word in words:
+                shapes_with[word].append(shape)
+        stems = list(map(_stem_of, shapes_with))
+        present = set(stems)
+        for stem, suspects in zip(stems, shapes_with.values(), strict=True):
+            if stem in self._by_stem:
+                for entry in self._by_stem[stem]:
+                    if entry.stems <= present:
+                        yield entry, suspects
+        lexicon = " ".join(shapes_with) + " "  # Far shorter than the text.
+        for part in filter(lexicon.__contains__, self._by_part):
+            for word in _words_with(part, lexicon):
+                for entry in self._by_part[part]:
+                    yield entry, shapes_with[word]
+        for phrase, entries in self._by_phrase.items():
+            # A search for one character is many times faster than one for a few.
+            if all(map(text.__contains__, phrase)) and phrase in text:
+                for entry in entries:
+                    yield entry, shapes
 
 
-def _by_shared_part(phrases: list[str]) -> dict[str, list[str]]:
-    """Each search goes through all the text, so one for `error` stands in for `syntax error`."""
-    words = [max(re.split("[^a-z]", phrase), key=len) for phrase in phrases]
-    parts = sorted((word for word in words if len(word) > 3), key=len)
-    groups: dict[str, list[str]] = {}
-    for phrase in phrases:
-        groups.setdefault(next((p for p in parts if p in phrase), phrase), []).append(phrase)
-    return {each[0] if len(each) == 1 else part: each for part, each in groups.items()}
+def _words_with(part: str, lexicon: str) -> Iterator[str]:
+    end = 0
+    while (start := lexicon.find(part, end)) >= 0:
+        end = lexicon.find(" ", start)
+        yield lexicon[lexicon.rfind(" ", 0, start) + 1 : end]
+
+
+def _meets_demands(shape: str, regex: str) -> bool:
+    return all(has_any(shape, each) for each in _demanded(regex))
 
 
 @functools.lru_cache(maxsize=2048)
