@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable
 
-from .._text import lazy
+from .._text import has_any, lazy
 from .progress import counter_matches
 
 _TRIED = 200  # Rows. Settings such as `save_step: 500` come first, and may be many.
 _SAMPLED = 3  # A resumed progress bar is drawn at zero before it jumps.
-_WORK = lazy(r"(?i)loss|reward|resum|\d/\d+ \[|it/s|s/it|^\W{0,3}(?:step|iter|epoch)\w{0,6} \d")
-_VALIDATION = lazy(r"(?i)\b(?:e?val(?:idat\w+|uat\w+|id)?|test(?:ing)?|sanity)\b")
+_WORK = ("loss", "reward", "resum", "it/s", "s/it")
+_BAR = lazy(r"/(?<=\d/)\d+ \[")  # A search is fast if the regex begins with a literal.
+_LEADING_COUNTER = lazy(r"\W{0,3}(?:step|iter|epoch)\w{0,6} \d")
+_VALIDATION = lazy(r"\b(?:e?val(?:idat\w+|uat\w+|id)?|test(?:ing)?|sanity)\b")
 _NUMBER = lazy(r"\d{1,12}(?:\.\d{1,6})?")
 
 
@@ -33,12 +35,13 @@ class FirstStep:
         """Take rows that may show progress."""
         for row in itertools.takewhile(lambda _: not self.done, rows):
             self._tried += 1
-            if sample := _position(row[:400].decode("latin-1")):
+            if sample := _position(row[:400].lower().decode("latin-1")):
                 self._samples.append(sample)
 
 
 def _position(text: str) -> tuple[float, float] | None:
-    if not _WORK().search(text) or not (matches := counter_matches(text)):
+    works = has_any(text, _WORK) or _BAR().search(text) or _LEADING_COUNTER().match(text)
+    if not works or not (matches := counter_matches(text)):
         return None
     if _VALIDATION().search(text, 0, matches[0].end()):
         return None

@@ -134,10 +134,11 @@ _MARKERS = (
     ("Exception in callback ", Kind.THREAD),
     *((marker, Kind.UNCAUGHT) for marker in ANNOUNCE_A_DEATH),
 )
-# Lines with none of these words can only matter while a traceback is open.
+# Lines with none of these words can only matter while a traceback is open. NUL is any text.
 CUES = (
     *("error", "exception", "interrupt", "systemexit", "terminate called"),
-    *('file "', ".py in ", ", in ", "\u2502", "cell in", ".java:", ".scala:", "stack trace:"),
+    *('file "', ".py in ", ", in ", "cell in", ".java:", ".scala:", "stack trace:"),
+    "\u2502\0 in ",  # A frame in rich's box. Its tables and trees have the same border.
     *(marker for marker, _ in _MARKERS),
 )
 _DEVICES_AND_COUNTERS = (
@@ -180,9 +181,9 @@ def _syntax(form: bytes) -> Syntax:
         spans.setdefault(group, span := slice(*token.span(group)))
         if group not in ("time", "level"):
             tags.append(span)
-    prefix, rest = text[start:body], text[body:].lstrip()
+    prefix, first = text[start:body], len(text) - len(text[body:].lstrip())
     level = _level_in(prefix) if prefix else ""
-    kind, name = _kind(text, len(text) - len(rest))
+    kind, name = _kind(text, first)
     lowered = text.lower()
     if not level and kind is not Kind.HEADER and (late := _late_level(text, lowered, own)):
         level, own = (late[1] or late[2])[0].upper(), late.end()
@@ -195,11 +196,11 @@ def _syntax(form: bytes) -> Syntax:
         form=form,
         kind=kind,
         own=own,
-        body=len(text) - len(rest),
-        indent=len(text) - len(rest) - body,
+        body=first,
+        indent=first - body,
         name=name,
         tags=tuple(tags),
-        rank=next((spans[group] for group in _RANK_GROUPS if group in spans), None),
+        rank=next(filter(None, map(spans.get, _RANK_GROUPS)), None),
         host=spans.get("word"),
         logged=bool(level) or "time" in spans or "00:00:00" in prefix,
         error=level in ("E", "C", "F"),
