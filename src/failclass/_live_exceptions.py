@@ -16,6 +16,7 @@ from typing import Any
 
 import attrs
 
+from ._secrets import cut
 from ._snapshot import MAX_FRAMES, ExceptionSnapshot, chains_of
 from ._worker_records import STOCK_MESSAGE, printed_members, stopped_by_agent
 
@@ -192,5 +193,5 @@ def _text(thing: object) -> str:
     except BaseException:  # Whatever a broken `__str__` raises, the decision must still be made.
         return "<exception str() failed>"
     if len(text) > _MAX_TEXT:
-        return f"{text[: _MAX_TEXT // 2]}\n{text[-_MAX_TEXT // 2 :]}"
+        return f"{text[: _MAX_TEXT // 2]}\n{cut(text, len(text) - _MAX_TEXT // 2)}"
     return text

@@ -17,7 +17,7 @@ from ._policy import Policy
 from ._read.decoding import Block, RowDecoder
 from ._regexes import Guard
 from ._snapshot import ExceptionSnapshot, chains_of
-from ._text import clean, fit, printable
+from ._text import clean, clean_name, fit
 from ._values import Findings
 
 _MAX_FOUND = 10
@@ -167,7 +167,7 @@ def _place(failure: Failure, chain: list[ExceptionSnapshot]) -> Place:
     return Place(
         source=clean(failure.source, 120, len(failure.source)) if failure.source else None,
         rank=_last_given([failure.rank, *(error.rank for error in chain)]),
-        host=printable(failure.host)[:253] if failure.host else None,
+        host=clean_name(failure.host, 253) if failure.host else None,
     )
 
 

@@ -1,56 +1,169 @@
-"""Mask the secrets in a line: values with a telltale name, and tokens with a telltale shape."""
+"""Find the secrets in a line: by a telltale name, by the command that takes them, or by shape."""
 
 from __future__ import annotations
 
+import functools
 import re
+from collections.abc import Iterator
+from typing import AnyStr
 
+from ._random_tokens import random_tokens
+
+MASK = "***"
+_REACH = 256  # How far from a cut a secret's name, or its end, is looked for.
+_MAYBE_CUT = 3000  # Text this long may be a piece of a line, and end in half a secret.
+
+_KEY = r"(?:api|access|secret|private|account|auth|app|license)[_ -]?key"
+_PASSWORD = r"pass(?:word|wd|phrase)"
+_TOKEN = r"(?<![eb]os_)(?<!pad_)(?<!unk_)token"
+# Whatever follows these is a secret.
 _NAME = (
-    r"(?:(?:api|access|secret|private|account|auth|app|license)[_ -]?key(?:[_ -]?id)?|_key"
-    r"|(?<![eb]os_)(?<!pad_)(?<!unk_)token|secret|_pass|pass(?:word|wd|phrase)|pwd|credentials?"
+    rf"(?:{_KEY}(?:[_ -]?id)?|_key|{_TOKEN}|secret|_pass|{_PASSWORD}|pwd|credentials?"
     r"|signature|sess(?:ion)?id|authorization)"
 )
-# As in an assignment, JSON, a pair, or a table that is lined up with blanks or dots.
+# These also name harmless things, so the value, or the way it is given, must agree.
+_ABOUT = (
+    r"(?:id|file|path|dir|name|type|len|length|size|count|ur[il]|endpoint|ref|env|mode|method"
+    r"|error|exception|index|limit|provider|source|backend|expir[a-z]+)s?(?![a-z])"
+)
+_STEM = (
+    rf"(?:(?:{_KEY}|{_PASSWORD}|passcode|secret|cred(?:ential)?|(?:api|auth|access)_?token)s?"
+    rf"|{_TOKEN}|(?<![a-z])(?:pass|pwd?|psk|auth|jwt|pat)|(?:store|key)pass|-key"
+    r"|(?-i:_KEYS?|_TOKENS|[a-z](?:Key|Pass|Auth)|[A-Z]PASS))"
+)
+_WIDE = rf"{_STEM}\d{{0,3}}(?:(?:[_-]{{1,2}}|(?-i:(?=[A-Z][a-z])))(?!{_ABOUT})[a-z\d]{{1,16}}(?-i:(?![a-z\d]))){{0,3}}"
+
+_MARK = r"(?:\\{0,3}[\"'])"  # A quote, perhaps inside another string.
+# As in an assignment, JSON, a pair, XML, or a table that is lined up with blanks or dots.
 _GAP = (
-    r"(?:\\?[\"']?(?: provided)?\s*(?:=>|[=:])\s*|[\"'], (?=b?[\"'])"
+    rf"(?:{_MARK}?(?: provided|\])?\s*(?:=>|:=|[=:]|%3D)\s*|[\"'], (?=b?[\"'])|>(?=[^<]{{1,256}}</)"
     r"|\s*\.{3,}\s+|\s*\.{4,}(?!\.)|\t\s*|\s{2,})"
 )
-_FLAG = r"--[a-z_-]{0,20}(?:key|token|secret|password)(?:=|\s+|', )"
-_QUOTED = r"b?\\?\"(?:\\\"(?![,}\]])|[^\"])*\"?|b?'[^']*'?"
+_VALUE_FIELD = rf"value{_MARK}?\s*[=:]\s*"
+_BETWEEN = r"(?:[\\\"',\s]|(?<=\\)n){1,40}"  # Two fields of one record.
+_NEXT = rf"(?:\s+|{_MARK}, ?(?={_MARK}))"  # The next argument, in a shell's line or in a list.
+
+_QUOTED = r"b?\\{0,3}\"(?:\\\"(?![,}\]])|[^\"])*\"?|b?\\?'(?:\\'(?![,}\]])|[^'])*'?"
 _BARE = r"\S*[^\s,;\"']"  # A password may hold any mark, so only a blank ends it.
+_VALUE = rf"(?!(?:none|null|true|false)\b(?![^\s,)}}\]]))(?P<secret>{_QUOTED}|\[[^\]]*\]?\S*(?<![,;])|\([\"'][^)]*\)?|{_BARE})"
+_NO_AMOUNT = r"(?![\[(]?-?[\d.]{1,7}(?![^\s,)}\]]))"
+_NO_PROSE = rf"(?={_MARK}?(?![/.~-])(?=[^\s\"']{{0,40}}?[a-z]\d|[^\s\"']{{0,40}}?\d[a-z])[^\s\"']{{6}})"
+
+# Programs, and the short option with which each takes a password.
+_OPTIONS = {
+    "p": r"login|sshpass|mysql\w{0,6}|mariadb|mongo\w{0,7}|7za?|rar|unrar|cqlsh|twine",
+    "P": r"zip|unzip|sqlcmd|bcp|ipmitool|mosquitto_[ps]ub",
+    "a": r"redis-cli|valkey-cli",
+    "w": r"ldap[a-z]{3,6}",
+    "[kK]": r"openssl|login",
+    "t": r"login",
+}
 _TOKEN_STARTS = (
     r"gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|pypi-|xox[a-z]-|AIza|ya29\."
 )
-# Each pattern runs only if the lower-cased text has one of its cues. Group 1 is kept.
+_NAME_CUES = ("key", "token", "secret", "pass", "pw", "cred", "auth", "jwt", "psk", "_pat=")
+
+# Each pattern runs only if the lower-cased text has one of its cues.
 _SECRETS = (
-    (("@",), r"(://)(?:[^\s/:]{1,256}:(?!\d+/)\S{1,512}|[^\s/]{1,512})(?=@)"),
     (
-        ("login", "-u ", "hooks."),
-        r"( login (?:--\w+ )?(?=\w{30})|\s-u \S{1,99}?:|hooks\.slack\.com/)\S+",
+        ("@",),
+        r":(?:\\*/){2}(?P<secret>[^\s/:]{0,256}:(?!\d+\\*/)\S{1,512}|[^\s/]{1,512})(?=@)",
+        r"(?<![^\s\"'=])[\w.-]{1,64}:(?!\\*/)(?P<secret>[^\s@\"']{1,128})@(?!sha\d)[\w\[]",
     ),
-    (("bearer ", "basic "), r"(?i)(\b(?:bearer|basic) +)(?![a-z]{1,15}\b(?![\w.=-]))[\w.~+/=-]+"),
-    (("cookie",), rf"(?i)(cookies?{_GAP}|<Cookie |--cookie\s+)(?:{_QUOTED}|\{{[^}}]*\}}?|.+)"),
-    (("key=", "sig="), r"(?i)([?&](?:key|sig)=)[^\s&\"']+"),
+    (("hook",), r"(?i)(?:hooks\.[\w.]{1,64}|/(?:web)?hook\w{0,3})\\*/(?<=/)(?![\w/-]{0,99}\.py)(?=\S{0,99}\d)(?P<secret>[^\s\"']+)"),
     (
-        ("key", "token", "secret", "pass", "pwd", "credential", "sig", "auth", "sess"),
-        rf"(?i)({_NAME}{_GAP}(?:(?:bearer|basic|token|api-?key) )?|{_FLAG})(?:{_QUOTED}|{_BARE})",
+        ("bearer ", "basic "),
+        r"(?i)\b(?:bearer|basic) +(?![a-z]{1,15}\b(?![\w.=-]))(?P<secret>[\w.~+/=-]+)",
     ),
+    (
+        ("cookie",),
+        rf"(?i)(?:cookies?{_GAP}|<Cookie |--cookie{_NEXT})(?P<secret>{_QUOTED}|\{{[^}}]*\}}?|.+)",
+    ),
+    (("key=", "sig=", "code="), r"(?i)[?&](?:key|sig|code)=(?P<secret>[^\s&\"']+)"),
+    (
+        (*_NAME_CUES, "signature", "sess"),
+        rf"(?i){_NAME}{_GAP}(?:(?:bearer|basic|token|api-?key) )?{_VALUE}",
+    ),
+    (
+        _NAME_CUES,
+        rf"(?i){_WIDE}(?:(?:{_MARK}\]?)? ?=(?!=) ?|{_MARK}: ?|(?-i:(?<=[A-Z\d]{{2}}|_\d)): |:\s*(?=[\"'\[])"
+        rf"|{_BETWEEN}{_VALUE_FIELD}){_NO_AMOUNT}{_VALUE}",
+        rf"(?i){_WIDE}(?:{_GAP}|(?<!secret)(?<!secrets)(?: is| was)?{_NEXT}){_NO_PROSE}{_VALUE}",
+        rf"(?i)(?:{_KEY}|{_PASSWORD}|(?:api|auth|access|client)[ _](?:token|secret))(?: is| was)? (?=b?{_MARK}){_VALUE}",
+        rf"(?i)--[a-z_-]{{0,20}}(?:key|token|secret|{_PASSWORD}|pass|pwd|auth|creds)(?:=|{_NEXT})(?!--){_VALUE}",
+        rf"(?i){_VALUE_FIELD}(?P<secret>[^,]{{1,256}}),[\s\\\"']{{0,9}}name\W{{1,9}}\w{{0,40}}?{_WIDE}\b",
+    ),
+    *(
+        (
+            (f"-{option[-2:][0].lower()}",),
+            rf"\b(?:{programs})(?=[\s\\\"'])[^|;&]{{0,200}}?[\s\"']-{option}(?:{_NEXT}|=)?(?![-\s]){_VALUE}",
+        )
+        for option, programs in _OPTIONS.items()
+    ),
+    (
+        ("-u", "-a"),
+        rf"[\s\"'](?:-[a-zA-Z]{{0,4}}[uU]|-a|--(?:proxy-)?user)(?:{_NEXT}|=)?{_MARK}?[\w.@\\-]{{0,99}}[:%]"
+        rf"(?!//|\d{{1,6}}\b)(?P<secret>(?<=\S)[^\s\"']+)",
+    ),
+    (
+        ("login",),
+        rf"\b(?:wandb|vault|swanlab|comet|hf|huggingface-cli){_NEXT}{_MARK}?login"
+        rf"(?:{_NEXT}{_MARK}?(?:--[\w-]{{1,20}}|(?:--host=)?http[^\s\"']{{1,99}})){{0,4}}{_NEXT}"
+        rf"(?!{_MARK}?(?:-|http)|[a-z]{{1,12}}\b(?![\w-])|[\[`]){_VALUE}",
+    ),
+    (
+        ("-stdin", "-with-token", "sudo -s"),
+        r"\b(?:echo|printf) (?:-n )?(?P<secret>[^|]{1,256}?) ?\|[^|]{0,200}?(?:-stdin|-with-token|sudo -S)",
+    ),
+    (("--from-literal",), rf"--from-literal(?:=|{_NEXT}){_MARK}?[\w.-]{{1,64}}={_VALUE}"),
     (
         (
             *("hf_", "npm_", "gh", "github_", "glpat", "sk-", "k_live", "k_test", "pypi-"),
             *("xox", "akia", "asia", "aiza", "eyj", "ya29"),
         ),
-        rf"()\b(?:(?:hf|npm)_[A-Za-z0-9]{{16,}}|(?:{_TOKEN_STARTS})[\w-]{{16,}}"
+        rf"\b(?P<secret>(?:hf|npm)_[A-Za-z0-9]{{16,}}|(?:{_TOKEN_STARTS})[\w-]{{16,}}"
         r"|A[KS]IA[0-9A-Z]{16}|eyJ[\w.-]{16,})",
     ),
-    (("private key",), r"(PRIVATE KEY-----).+"),
+    (("private key",), r"PRIVATE KEY(?: BLOCK)?-----(?P<secret>.+)"),
 )
+_compiled = functools.cache(re.compile)
 
 
-def masked(text: str) -> str:
+def _secrets(text: str) -> Iterator[tuple[int, int, int]]:
+    """Give where each secret's telltale begins, and where the secret itself begins and ends."""
     lowered = text.lower()
-    for cues, pattern in _SECRETS:
-        for cue in cues:
+    for group in _SECRETS:
+        for cue in group[0]:
             if cue in lowered:
-                text = re.sub(pattern, r"\1***", text)
+                for pattern in group[1:]:
+                    for found in _compiled(pattern).finditer(text):
+                        yield found.start(), *found.span("secret")
                 break
-    return text
+    for start, end in random_tokens(text):
+        yield start, start, end
+
+
+def masked(text: str, start: int = 0, focus: int = 0) -> tuple[str, int]:
+    """Give the text from `start` on, which may be after a secret's name, and `focus`'s new place."""
+    spans = [secret[1:] for secret in _secrets(text)]
+    if len(text) > _MAYBE_CUT and (last := re.search(r"[^\s\"']*[\dA-Z:][^\s\"']*$", text[-64:])):
+        spans.append((len(text) - len(last[0]), len(text)))
+    parts, done, moved = [], start, focus - start
+    for begin, end in sorted(spans):
+        if end > done:
+            shown = text[done:begin] + MASK if begin > done or not parts else ""
+            moved += len(shown) - (min(end, focus) - done) if begin < focus else 0
+            parts.append(shown)
+            done = end
+    return "".join(parts) + text[done:], moved
+
+
+def cut(text: AnyStr, start: int, end: int | None = None) -> AnyStr:
+    """Slice the text, less any secret that the slice would part from its name or its beginning."""
+    if start:
+        first = max(start - _REACH, 0)
+        near = text[first : start + _REACH]
+        for telltale, _, stop in sorted(_secrets(near if isinstance(near, str) else near.decode("latin-1"))):
+            if first + telltale < start:
+                start = max(start, first + stop)
+    return text[start:end]

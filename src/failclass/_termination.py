@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from ._failure import Failure
-from ._text import clean, fit
+from ._text import clean, clean_name, fit
 from ._values import Evidence, Finding, Findings
 
 _LIMIT = 4096
@@ -57,7 +57,7 @@ def _placed(source: Findings, facts: Failure, own_names: Collection[str]) -> Fin
         return attrs.evolve(
             evidence,
             rank=facts.rank if evidence.rank is None else evidence.rank,
-            host=clean(facts.host, 253) if facts.host and here else evidence.host,
+            host=clean_name(facts.host, 253) if facts.host and here else evidence.host,
             source=clean(":".join(filter(None, (facts.source, evidence.source)))) or None,
         )
 

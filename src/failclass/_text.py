@@ -37,13 +37,20 @@ def printable(text: str) -> str:
     return text if text.isprintable() else re.sub(_UNPRINTABLE, "", text).replace("\n", " ")
 
 
-def clean(text: str, limit: int = EVIDENCE_SIZE, focus: int = 0) -> str:
-    """Give one printable line with secrets masked, cut to `limit` characters around `focus`."""
-    text = masked(printable(text))
+def clean(text: str, limit: int = EVIDENCE_SIZE, focus: int = 0, start: int = 0) -> str:
+    """Give one printable line from `start`, masked, and cut to `limit` characters around `focus`."""
+    if not text.isprintable():
+        start, focus = len(printable(text[:start])), len(printable(text[:focus]))
+    text, focus = masked(printable(text), start, focus)
     if len(text) > limit and focus > limit // 2:
         text = "..." + text[min(focus, len(text) - limit // 2) - limit // 4 :]
     text = text.strip()
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def clean_name(name: str, limit: int) -> str:
+    """A host or a job must stay findable by its name, however random that looks."""
+    return name[:limit] if re.fullmatch(r"[A-Za-z\d.-]*", name) else clean(name, limit)
 
 
 def digest(*parts: object) -> str:

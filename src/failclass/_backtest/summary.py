@@ -10,7 +10,7 @@ import attrs
 
 from .._decision import Decision
 from .._storage import FORMAT
-from .._text import clean
+from .._text import clean, clean_name
 from .._values import Category, Verdict
 from .drafts import Draft, draft
 from .replay import Outcome, Step, until_abort
@@ -224,7 +224,7 @@ class Summary:
 def _shown(text: str) -> str:
     """Spell out the bytes of a file's name that are no UTF-8, so that the file can be found."""
     spelled = (f"\\x{ord(c) & 0xFF:02x}" if "\udc80" <= c <= "\udcff" else c for c in text)
-    return clean("".join(spelled), 1000)
+    return clean_name("".join(spelled), 1000)
 
 
 def _cause(decision: Decision) -> str:

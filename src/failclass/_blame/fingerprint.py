@@ -7,7 +7,7 @@ import re
 from .._text import digest
 from .._values import Evidence
 
-_VARIABLE = re.compile(r"[\d/\\]|\w-\w|^(?:[KMGT]i?B|bytes)\W*$")
+_VARIABLE = re.compile(r"[\d/\\]|\w-\w|\*{3}|^(?:[KMGT]i?B|bytes)\W*$")
 _QUOTED_NAME = re.compile(r"'[A-Za-z_][\w.]*'")
 _MAX_WORDS = 10
 

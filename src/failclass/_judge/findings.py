@@ -60,7 +60,8 @@ def host_of(hit: Hit, scanned: Scanned, place: Place) -> str | None:
 
 
 def evidence_of_line(line: Line, place: Place, exit_code: int | None) -> Evidence:
-    text = clean(line.text[line.syntax.own :].lstrip(":]"))  # What closes a level.
+    own = line.text[line.syntax.own :].lstrip(":]")  # What closes a level.
+    text = clean(line.text, start=len(line.text) - len(own))
     return Evidence(
         text=text if text.isascii() else fit(text, _MAX_JSON),
         source=place.source,
@@ -74,8 +75,7 @@ def evidence_of_line(line: Line, place: Place, exit_code: int | None) -> Evidenc
 def finding_of_hit(judged: Judged, scanned: Scanned, place: Place, ended: float | None) -> Finding:
     hit = judged.hit
     entry, line, found, exception = hit.match
-    start = hit.match.start
-    text = clean(line.text[start:], focus=found.start() - start if found else 0)
+    text = clean(line.text, focus=found.start() if found else 0, start=hit.match.start)
     evidence = Evidence(
         text=text if text.isascii() else fit(text, _MAX_JSON),
         source=place.source,

@@ -13,6 +13,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 
+from .._secrets import cut
 from .._text import ESCAPE, encoding_of
 from .exports import Export
 from .quoting import is_quoted
@@ -115,7 +116,7 @@ class RowDecoder:
             self._rest = data
             return [], ()
         self._continued = not end
-        data, self._rest = (data[:end], data[end:]) if end else (data, data[-_OVERLAP:])
+        data, self._rest = (data[:end], data[end:]) if end else (data, cut(data, len(data) - _OVERLAP))
         if _ESC in data:
             data = re.sub(_ESCAPE, b"", data)
         rows, numbers = _number(data.removesuffix(b"\n"), self._line + (not continued))
@@ -179,7 +180,7 @@ def _pieces(row: bytes, export: Export | None) -> list[bytes]:
     if len(row) <= _MAX_ROW:
         return row.splitlines() or [b""]
     return [
-        part[start : start + _MAX_ROW]
+        cut(part, start, start + _MAX_ROW)
         for part in row.splitlines()
         for start in range(0, max(len(part) - _OVERLAP, 1), _MAX_ROW - _OVERLAP)
     ]
