@@ -86,9 +86,12 @@ def test_a_cause_in_the_middle_of_a_huge_line(offset):
     [
         lambda n: b"x" * 500_000,
         lambda n: random.Random(n).randbytes(200_000).hex("\n", 50).encode(),
+        lambda n: bytes(random.Random(n).choices(b"ghijklmnopqrs  ", k=50_000)).replace(
+            b"gh", b"\n"
+        ),
         lambda n: "".join(f"[rank{n}{rank}]: {RESET}\n" for rank in range(60)).encode(),
     ],
-    ids=["one line", "never repeats", "tracebacks"],
+    ids=["one line", "fresh ids", "fresh words", "tracebacks"],
 )
 def test_memory_does_not_grow_with_the_log(chunk):
     scanner = Scanner()
@@ -131,6 +134,8 @@ ATOMS = [
     "Abcdefg",
     " ",
     "cde",
+    "xyz",
+    "0xF",
     "1",
     "é",
     r"\b",
@@ -152,9 +157,9 @@ regexes = st.recursive(
     ),
     max_leaves=8,
 )
-texts = st.lists(st.sampled_from(["ab", "Abcdefg", " ", "cde", "1", "é", ".", "A", "b"])).map(
-    "".join
-)
+texts = st.lists(
+    st.sampled_from(["ab", "Abcdefg", " ", "cde", "xyz", "0xF", "1", "é", ".", "A", "b"])
+).map("".join)
 
 
 @settings(max_examples=200, derandomize=True, database=None, deadline=None)
@@ -167,6 +172,35 @@ def test_the_prefilter_never_hides_a_match(source, lines):
     candidates = Prefilter([(source, 0)], {}).candidates([line.encode() for line in lines])
     for line, mark in zip(lines, candidates, strict=True):
         assert mark.patterns or not compiled.search(line)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "lookalike"),
+    [
+        (r"\bbad\b", "shard 3 is bad", "shard 3 is fed"),
+        ("face", "no such interface", "no such interfade"),
+        ("0xdead", "at 0xdeadbeef", "at 0xfadebeef"),
+        (r"\bc10d\b", "[c10d] lost", "[e10b] lost"),
+        (r"(?i)\bECC\b", "Ecc fault", "Add fault"),
+        (r"pod-[\da-f]{5} (?:dead|fed)", "pod-3fa9c dead", "pod-3fa9c deaf"),
+        (r"\[/\]", "a [/] b", "e [/ ] b"),
+    ],
+)
+def test_words_of_hex_letters_are_found_and_told_apart(pattern, line, lookalike):
+    policy = Policy(rules=[Rule(id="mine", category="data", pattern=pattern)])
+    assert decide(lookalike, policy).category != "data"
+    assert decide(line, policy).category == "data"
+
+
+def test_fresh_hex_ids_teach_the_prefilter_few_shapes():
+    prefilter, ids = Prefilter([("bad buffer", 0)], {}), random.Random(0).getrandbits
+    prefilter.candidates([b"pod-%05x buffer at 0x%012x" % (ids(20), ids(48)) for _ in range(5000)])
+    assert len(prefilter._cache) <= 6 * 13  # Only the number of letters in each id counts.
+
+
+def test_a_frame_in_a_box_is_read_without_its_heading():
+    log = "\u2502 /srv/train.py:12 in fit \u2502\nOddity.raised: no\n"
+    assert decide(steps(20) + log).evidence.text == "Oddity.raised: no"
 
 
 @pytest.mark.parametrize("size", [1, 5000])
