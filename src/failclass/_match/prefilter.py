@@ -8,17 +8,17 @@ text is given the same shape, so no match is lost.
 
 from __future__ import annotations
 
-import collections
 import functools
 import operator
 import re
 import string
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from .._text import has_any
 from .literals import BOUNDARY, UNKNOWN, demands, skeletons
 
 _STEM = 6
+_AT_ONCE = 500  # Shapes. The words of many more would not fit the processor's cache.
 _MAX_CACHED = 6_000_000  # Characters, with a fixed charge for each entry.
 _stem_of = operator.itemgetter(slice(_STEM))
 _DIGITS = string.digits.encode()
@@ -105,56 +105,64 @@ class Prefilter:
             return list(map(cache.__getitem__, shapes))
         except KeyError:
             new = list(set(shapes).difference(cache))
-        cache.update(self._learn(new))
+        for start in range(0, len(new), _AT_ONCE):
+            cache.update(self._learn(new[start : start + _AT_ONCE]))
         self._cached += sum(map(len, new)) + 100 * len(new)
         return list(map(cache.__getitem__, shapes))
 
     def _learn(self, shapes: list[str]) -> dict[str, Candidates]:
         cues: dict[str, int] = {}
-        patterns: dict[str, set[int]] = {}
+        patterns: dict[str, tuple[int, ...]] = {}
         for entry, suspects in self._suspects(shapes):
             for shape in suspects:
                 for phrase in entry.phrases:
                     if phrase not in shape:
                         break
                 else:
-                    if entry.pattern is not None:
-                        if not _meets_demands(shape, self._regexes[entry.pattern]):
+                    if (pattern := entry.pattern) is not None:
+                        if not _meets_demands(shape, self._regexes[pattern]):
                             continue
-                        patterns.setdefault(shape, set()).add(entry.pattern)
+                        patterns[shape] = tuple(sorted({*patterns.get(shape, ()), pattern}))
                     cues[shape] = cues.get(shape, 0) | entry.cue
         candidates = dict.fromkeys(shapes, NOTHING)
         for shape, flags in cues.items():
-            candidates[shape] = Candidates(
-                tuple(sorted(patterns[shape])) if shape in patterns else (), flags
-            )
+            candidates[shape] = Candidates(patterns.get(shape, ()), flags)
         return candidates
 
     def _suspects(self, shapes: list[str]) -> Iterator[tuple[_Skeleton, list[str]]]:
         """Give each skeleton that may be here, with the shapes that hold what it is filed by."""
         text = "\n".join(shapes)
-        spaced = text.encode("latin-1").translate(_WORDS).decode().split("\n")
-        shapes_with = collections.defaultdict(list)
-        for shape, words in zip(shapes, map(str.split, spaced), strict=True):
-            for word in words:
-                shapes_with[word].append(shape)
-        stems = list(map(_stem_of, shapes_with))
-        present = set(stems)
-        for stem, suspects in zip(stems, shapes_with.values(), strict=True):
-            if stem in self._by_stem:
-                for entry in self._by_stem[stem]:
-                    if entry.stems <= present:
-                        yield entry, suspects
-        lexicon = " ".join(shapes_with) + " "  # Far shorter than the text.
-        for part in filter(lexicon.__contains__, self._by_part):
-            for word in _words_with(part, lexicon):
-                for entry in self._by_part[part]:
-                    yield entry, shapes_with[word]
+        words = text.encode("latin-1").translate(_WORDS).replace(b"\n", b" | ").decode().split()
+        called = list(self._called_by(dict.fromkeys(words)))
+        shapes_with: dict[str, list[str]] = {word: [] for _, word in called}
+        shapes_with["|"], row = [], 0  # It stands for the end of a row.
+        for word in filter(shapes_with.__contains__, words):
+            if word == "|":
+                row += 1
+            else:
+                shapes_with[word].append(shapes[row])
+        for entry, word in called:
+            yield entry, shapes_with[word]
         for phrase, entries in self._by_phrase.items():
             # A search for one character is many times faster than one for a few.
             if all(map(text.__contains__, phrase)) and phrase in text:
                 for entry in entries:
                     yield entry, shapes
+
+    def _called_by(self, words: Collection[str]) -> Iterator[tuple[_Skeleton, str]]:
+        """Give the skeletons that are filed by one of these words, each with that word."""
+        stems = list(map(_stem_of, words))
+        present = set(stems)
+        for stem, word in zip(stems, words, strict=True):
+            if stem in self._by_stem:
+                for entry in self._by_stem[stem]:
+                    if entry.stems <= present:
+                        yield entry, word
+        lexicon = " ".join(words) + " "  # Far shorter than the text.
+        for part in filter(lexicon.__contains__, self._by_part):
+            for word in _words_with(part, lexicon):
+                for entry in self._by_part[part]:
+                    yield entry, word
 
 
 def _words_with(part: str, lexicon: str) -> Iterator[str]:
