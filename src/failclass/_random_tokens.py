@@ -19,9 +19,12 @@ _USUAL = frozenset(
     for pair in (letters[0] + second for second in letters[1:])
     for spelling in (pair, pair.title(), pair.upper())
 )
-_WORD = re.compile(r"(?a)(?<![\w+/.~%!#$^\\-])[\w+/.~%!#$^\\-]{16,}")
-_KEPT = r"_{1,2}Z[A-Z\d]|v?\d+\.\d+\.|.*\.[a-z][a-z\d]{0,11}(?:\.\d+)*\.*$"  # A symbol, version or file.
-_FOLDER = r"(?:^|[/\\])\.?(?:[a-z][a-z_.-]{2,}|Users)\\*/|^[.~]+/|\\[A-Za-z]+\\"
+_WORD = re.compile(r"(?a)[\w+/.~%!#$^\\-]{16,}")
+# A C++ symbol, an address, a version, or the name of a file or a host.
+_KEPT = re.compile(
+    r"_{1,2}Z[A-Z\d]|0x[\dA-Fa-f]{,16}$|v?\d+\.\d+\.|.*\.[a-z][a-z\d]{0,11}(?:\.\d+)*\.*$"
+)
+_FOLDER = re.compile(r"(?:^|[/\\])\.?(?:[a-z][a-z_.-]{2,}|Users)\\*/|^[.~]+/|\\[A-Za-z]+\\")
 _UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 _IN_URL = r"(?:https?:|url: )[^\s\"']*$"
 _PUBLIC = (
@@ -43,14 +46,15 @@ def random_tokens(text: str) -> Iterator[tuple[int, int]]:
 
 @functools.lru_cache(maxsize=256)  # Ranks print the same words.
 def _random_parts(word: str) -> tuple[tuple[int, int, bool, bool], ...]:
-    in_path = bool(re.search(_FOLDER, word))
+    in_path = bool(_FOLDER.search(word))
     parts = []
     # Outside a path, a slash may be a digit of base 64.
-    for part in re.finditer(r"[^/\\]{16,}" if in_path else r"(?:[^\\]|\\+/){16,}", word):
+    for part in re.finditer(r"[^/\\]{16,}" if in_path else r"(?:[^\\]|\\{1,3}/){16,}", word):
         name, at = part[0].rstrip("."), part.start()
-        if re.match(_KEPT, name):
+        if _KEPT.match(name):
             continue
         joined = len(re.findall("[-_.%/]", name)) * 6 > len(name)  # Such as `Mixtral-8x7B-v0.1`.
+        joined = joined or bool(re.search(_UUID, name))
         if not joined and _has_both_cases(name) and _is_random(name):
             parts.append((at, at + len(name), False, in_path))
         elif in_path and re.fullmatch(_UUID, name):

@@ -10,7 +10,7 @@ from typing import AnyStr
 from ._random_tokens import random_tokens
 
 MASK = "***"
-_REACH = 256  # How far from a cut a secret's name, or its end, is looked for.
+_REACH = 128  # How far before a cut a secret's name is looked for.
 _MAYBE_CUT = 3000  # Text this long may be a piece of a line, and end in half a secret.
 
 _KEY = r"(?:api|access|secret|private|account|auth|app|license)[_ -]?key"
@@ -28,12 +28,13 @@ _ABOUT = (
 )
 _STEM = (
     rf"(?:(?:{_KEY}|{_PASSWORD}|passcode|secret|cred(?:ential)?|(?:api|auth|access)_?token)s?"
-    rf"|{_TOKEN}|(?<![a-z])(?:pass|pwd?|psk|auth|jwt|pat)|(?:store|key)pass|-key"
-    r"|(?-i:_KEYS?|_TOKENS|[a-z](?:Key|Pass|Auth)|[A-Z]PASS))"
+    rf"|{_TOKEN}|(?<![a-z])(?:pass|pwd?|psk|auth|jwt|pat|otp)|(?:store|key)pass|-key"
+    r"|(?-i:_KEYS?|_TOKENS|[a-z](?<!NoSuch)(?:Key|Pass|Auth)|[A-Z]PASS|_SALT))"
 )
-_WIDE = rf"{_STEM}\d{{0,3}}(?:(?:[_-]{{1,2}}|(?-i:(?=[A-Z][a-z])))(?!{_ABOUT})[a-z\d]{{1,16}}(?-i:(?![a-z\d]))){{0,3}}"
+_SUFFIX = rf"(?:[_-]{{1,2}}|(?-i:(?=[A-Z][a-z])))(?!{_ABOUT})[a-z\d]{{1,16}}(?-i:(?![a-z\d]))"
+_WIDE = rf"{_STEM}\d{{0,3}}(?:{_SUFFIX}){{0,3}}"
 
-_MARK = r"(?:\\{0,3}[\"'])"  # A quote, perhaps inside another string.
+_MARK = r"(?:\\{0,3}[\"']|&quot;)"  # A quote, perhaps inside another string.
 # As in an assignment, JSON, a pair, XML, or a table that is lined up with blanks or dots.
 _GAP = (
     rf"(?:{_MARK}?(?: provided|\])?\s*(?:=>|:=|[=:]|%3D)\s*|[\"'], (?=b?[\"'])|>(?=[^<]{{1,256}}</)"
@@ -45,9 +46,11 @@ _NEXT = rf"(?:\s+|{_MARK}, ?(?={_MARK}))"  # The next argument, in a shell's lin
 
 _QUOTED = r"b?\\{0,3}\"(?:\\\"(?![,}\]])|[^\"])*\"?|b?\\?'(?:\\'(?![,}\]])|[^'])*'?"
 _BARE = r"\S*[^\s,;\"']"  # A password may hold any mark, so only a blank ends it.
-_VALUE = rf"(?!(?:none|null|true|false)\b(?![^\s,)}}\]]))(?P<secret>{_QUOTED}|\[[^\]]*\]?\S*(?<![,;])|\([\"'][^)]*\)?|{_BARE})"
-_NO_AMOUNT = r"(?![\[(]?-?[\d.]{1,7}(?![^\s,)}\]]))"
-_NO_PROSE = rf"(?={_MARK}?(?![/.~-])(?=[^\s\"']{{0,40}}?[a-z]\d|[^\s\"']{{0,40}}?\d[a-z])[^\s\"']{{6}})"
+_LIST = r"\[[^\]]*\]?\S*(?<![,;])|\([\"'][^)]*\)?"
+_END = r"(?![^\s,)}\]])"
+_VALUE = rf"(?!(?:none|null|true|false){_END})(?P<secret>{_QUOTED}|{_LIST}|{_BARE})"
+_NO_AMOUNT = rf"(?![\[(]?-?[\d.]{{1,7}}{_END})"
+_NO_PROSE = rf"(?={_MARK}?(?![/.~-])(?=[^\s\"']{{0,40}}?(?:[a-z]\d|\d[a-z]))[^\s\"']{{6}})"
 
 # Programs, and the short option with which each takes a password.
 _OPTIONS = {
@@ -55,13 +58,13 @@ _OPTIONS = {
     "P": r"zip|unzip|sqlcmd|bcp|ipmitool|mosquitto_[ps]ub",
     "a": r"redis-cli|valkey-cli",
     "w": r"ldap[a-z]{3,6}",
-    "[kK]": r"openssl|login",
+    "k": r"openssl|login",
     "t": r"login",
 }
 _TOKEN_STARTS = (
     r"gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|pypi-|xox[a-z]-|AIza|ya29\."
 )
-_NAME_CUES = ("key", "token", "secret", "pass", "pw", "cred", "auth", "jwt", "psk", "_pat=")
+_NAME_CUES = ("key", "token", "secret", "pass", "pw", "cred", "auth", "jwt", "psk")
 
 # Each pattern runs only if the lower-cased text has one of its cues.
 _SECRETS = (
@@ -70,7 +73,11 @@ _SECRETS = (
         r":(?:\\*/){2}(?P<secret>[^\s/:]{0,256}:(?!\d+\\*/)\S{1,512}|[^\s/]{1,512})(?=@)",
         r"(?<![^\s\"'=])[\w.-]{1,64}:(?!\\*/)(?P<secret>[^\s@\"']{1,128})@(?!sha\d)[\w\[]",
     ),
-    (("hook",), r"(?i)(?:hooks\.[\w.]{1,64}|/(?:web)?hook\w{0,3})\\*/(?<=/)(?![\w/-]{0,99}\.py)(?=\S{0,99}\d)(?P<secret>[^\s\"']+)"),
+    (
+        ("hook",),
+        r"(?i)(?:(?:https?:|url: )[^\s\"']{0,99}?/(?:web)?hook\w{0,3}|hooks\.slack\.com)\\*/"
+        r"(?P<secret>[^\s\"']+)",
+    ),
     (
         ("bearer ", "basic "),
         r"(?i)\b(?:bearer|basic) +(?![a-z]{1,15}\b(?![\w.=-]))(?P<secret>[\w.~+/=-]+)",
@@ -85,25 +92,40 @@ _SECRETS = (
         rf"(?i){_NAME}{_GAP}(?:(?:bearer|basic|token|api-?key) )?{_VALUE}",
     ),
     (
-        _NAME_CUES,
-        rf"(?i){_WIDE}(?:(?:{_MARK}\]?)? ?=(?!=) ?|{_MARK}: ?|(?-i:(?<=[A-Z\d]{{2}}|_\d)): |:\s*(?=[\"'\[])"
-        rf"|{_BETWEEN}{_VALUE_FIELD}){_NO_AMOUNT}{_VALUE}",
-        rf"(?i){_WIDE}(?:{_GAP}|(?<!secret)(?<!secrets)(?: is| was)?{_NEXT}){_NO_PROSE}{_VALUE}",
-        rf"(?i)(?:{_KEY}|{_PASSWORD}|(?:api|auth|access|client)[ _](?:token|secret))(?: is| was)? (?=b?{_MARK}){_VALUE}",
-        rf"(?i)--[a-z_-]{{0,20}}(?:key|token|secret|{_PASSWORD}|pass|pwd|auth|creds)(?:=|{_NEXT})(?!--){_VALUE}",
-        rf"(?i){_VALUE_FIELD}(?P<secret>[^,]{{1,256}}),[\s\\\"']{{0,9}}name\W{{1,9}}\w{{0,40}}?{_WIDE}\b",
+        (*_NAME_CUES, "_pat=", "otp", "_salt"),
+        # An assignment, a field, a variable in capitals, or a pair of `name` and `value`.
+        rf"(?i){_WIDE}(?:(?:{_MARK}\]?)? ?=(?!=) ?|{_MARK}: ?|:\s*(?=[\"'\[])"
+        rf"|(?-i:(?<=[A-Z\d]{{2}}|_\d)): |{_BETWEEN}{_VALUE_FIELD}){_NO_AMOUNT}{_VALUE}",
+        # A sentence. Kubernetes writes `secret "hub" not found`, which is only a name.
+        rf"(?i){_WIDE}(?:{_GAP}|(?<!secret)(?<!secrets)(?<! pass)(?: is| was)?{_NEXT})"
+        rf"{_NO_PROSE}{_VALUE}",
+        rf"(?i)(?:{_KEY}|{_PASSWORD}|(?:api|auth|access|client)[ _](?:token|secret))"
+        rf"(?: is| was)? (?=b?{_MARK}){_VALUE}",
+    ),
+    (
+        ("value",),
+        rf"(?i){_VALUE_FIELD}(?P<secret>[^,]{{1,256}}),[\s\\\"']{{0,9}}name\W{{1,9}}"
+        rf"\w{{0,40}}?{_WIDE}\b",
+    ),
+    (
+        ("--",),
+        rf"(?i)--[a-z_-]{{0,20}}(?:key|token|secret|{_PASSWORD}|(?<=-)(?:pass|pwd|auth|creds))"
+        rf"(?:=|{_NEXT})(?!--){_VALUE}",
+        rf"--from-literal(?:=|{_NEXT}){_MARK}?[\w.-]{{1,64}}={_VALUE}",
     ),
     *(
         (
-            (f"-{option[-2:][0].lower()}",),
-            rf"\b(?:{programs})(?=[\s\\\"'])[^|;&]{{0,200}}?[\s\"']-{option}(?:{_NEXT}|=)?(?![-\s]){_VALUE}",
+            (f"-{option.lower()}",),
+            rf"\b(?:{programs})(?=[\s\\\"'])[^|;&]{{0,200}}?[\s\"']-{option}"
+            rf"(?:{_NEXT}|=)?(?![-\s]){_VALUE}",
         )
         for option, programs in _OPTIONS.items()
     ),
     (
-        ("-u", "-a"),
-        rf"[\s\"'](?:-[a-zA-Z]{{0,4}}[uU]|-a|--(?:proxy-)?user)(?:{_NEXT}|=)?{_MARK}?[\w.@\\-]{{0,99}}[:%]"
-        rf"(?!//|\d{{1,6}}\b)(?P<secret>(?<=\S)[^\s\"']+)",
+        ("-u", "-a", "curl"),
+        rf"[\s\"'](?:-[a-zA-Z]{{0,4}}[uU]|-a|--(?:proxy-)?user)(?:{_NEXT}|=)?{_MARK}?"
+        rf"[\w.@\\-]{{0,99}}[:%](?!//|\d{{1,6}}\b)"
+        r"(?P<secret>[^\"',]{1,99}(?=\\?[\"'][,\]])|[^\s\"']+)",
     ),
     (
         ("login",),
@@ -112,10 +134,16 @@ _SECRETS = (
         rf"(?!{_MARK}?(?:-|http)|[a-z]{{1,12}}\b(?![\w-])|[\[`]){_VALUE}",
     ),
     (
-        ("-stdin", "-with-token", "sudo -s"),
-        r"\b(?:echo|printf) (?:-n )?(?P<secret>[^|]{1,256}?) ?\|[^|]{0,200}?(?:-stdin|-with-token|sudo -S)",
+        ("htpasswd", "alias", "sqlplus"),  # These take it after a few plain arguments.
+        rf"\b(?:htpasswd{_NEXT}{_MARK}?-[a-zA-Z]{{0,4}}b\w{{0,4}}(?:{_NEXT}[^\s,]{{1,200}}?){{2}}"
+        rf"|alias{_NEXT}{_MARK}?set(?:{_NEXT}[^\s,]{{1,200}}?){{3}}){_NEXT}{_VALUE}",
+        r"\bsqlplus[^/]{1,64}/(?P<secret>[^\s@\"']+)",
     ),
-    (("--from-literal",), rf"--from-literal(?:=|{_NEXT}){_MARK}?[\w.-]{{1,64}}={_VALUE}"),
+    (
+        ("-stdin", "-with-token", "sudo -s"),
+        r"\b(?:echo|printf) (?:-n )?(?P<secret>[^|]{1,256}?) ?\|"
+        r"[^|]{0,200}?(?:-stdin|-with-token|sudo -S)",
+    ),
     (
         (
             *("hf_", "npm_", "gh", "github_", "glpat", "sk-", "k_live", "k_test", "pypi-"),
@@ -126,29 +154,29 @@ _SECRETS = (
     ),
     (("private key",), r"PRIVATE KEY(?: BLOCK)?-----(?P<secret>.+)"),
 )
+_CUES = frozenset(cue for group in _SECRETS for cue in group[0])
 _compiled = functools.cache(re.compile)
 
 
 def _secrets(text: str) -> Iterator[tuple[int, int, int]]:
     """Give where each secret's telltale begins, and where the secret itself begins and ends."""
-    lowered = text.lower()
-    for group in _SECRETS:
-        for cue in group[0]:
-            if cue in lowered:
-                for pattern in group[1:]:
-                    for found in _compiled(pattern).finditer(text):
-                        yield found.start(), *found.span("secret")
-                break
+    lowered = text.lower().replace("keyerror", "")  # It is common, and no name of a secret.
+    if cues := {cue for cue in _CUES if cue in lowered}:
+        for group in _SECRETS:
+            for pattern in () if cues.isdisjoint(group[0]) else group[1:]:
+                for found in _compiled(pattern).finditer(text):
+                    yield found.start(), *found.span("secret")
     for start, end in random_tokens(text):
         yield start, start, end
 
 
 def masked(text: str, start: int = 0, focus: int = 0) -> tuple[str, int]:
-    """Give the text from `start` on, which may be after a secret's name, and `focus`'s new place."""
+    """Give the text from `start`, which may come after a secret's name, and where `focus` went."""
     spans = [secret[1:] for secret in _secrets(text)]
     if len(text) > _MAYBE_CUT and (last := re.search(r"[^\s\"']*[\dA-Z:][^\s\"']*$", text[-64:])):
         spans.append((len(text) - len(last[0]), len(text)))
-    parts, done, moved = [], start, focus - start
+    parts: list[str] = []
+    done, moved = start, focus - start
     for begin, end in sorted(spans):
         if end > done:
             shown = text[done:begin] + MASK if begin > done or not parts else ""
@@ -162,8 +190,10 @@ def cut(text: AnyStr, start: int, end: int | None = None) -> AnyStr:
     """Slice the text, less any secret that the slice would part from its name or its beginning."""
     if start:
         first = max(start - _REACH, 0)
-        near = text[first : start + _REACH]
-        for telltale, _, stop in sorted(_secrets(near if isinstance(near, str) else near.decode("latin-1"))):
+        window = text[first : start + 2 * _REACH]
+        near = window if isinstance(window, str) else window.decode("latin-1")
+        blank = near.find(" ", _REACH + 32)  # To look no further saves time on huge lines.
+        for telltale, _, stop in sorted(_secrets(near if blank < 0 else near[:blank])):
             if first + telltale < start:
                 start = max(start, first + stop)
     return text[start:end]
