@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import math
 import operator
 import os
 from collections.abc import Iterable, Mapping
@@ -13,7 +12,7 @@ import attrs
 
 from ._live_exceptions import snapshot
 from ._snapshot import ExceptionSnapshot, chains_of
-from ._storage import Stored
+from ._storage import Stored, sane
 
 PHASES = ("run", "restore", "probe")
 
@@ -45,9 +44,9 @@ def as_int(name: str, number: SupportsIndex) -> int:
 
 
 def _int_or_none(number: SupportsIndex | None) -> int | None:
-    if number is None or type(number) is int:
-        return number
-    return as_int("an exit_code, a rank or consecutive", number)
+    if number is not None and type(number) is not int:
+        number = as_int("an exit_code, a rank or consecutive", number)
+    return None if sane(number) is None else number
 
 
 def _flag(preempted: bool | None) -> bool:
@@ -77,7 +76,7 @@ def _name(name: str | os.PathLike[str] | None) -> str | None:
 def _seconds(moment: float | datetime.datetime | None) -> float | None:
     if isinstance(moment, datetime.datetime):
         return moment.timestamp()
-    return float(moment) if moment is not None and math.isfinite(moment) else None
+    return float(moment) if moment is not None and sane(moment) is not None else None
 
 
 def _labels(labels: Mapping[str, str] | None) -> Mapping[str, str]:

@@ -6,7 +6,6 @@ import collections
 import contextlib
 import itertools
 import linecache
-import math
 import os
 import re
 import tokenize  # noqa: F401  (`linecache` would import it late, when no file may be left to open.)
@@ -172,7 +171,7 @@ def _worker_record(record: object, chain: int, rank: int | None) -> ExceptionSna
         chain=chain,
         rank=rank,
         exit_code=_exit_code(record),
-        ended=ended if type(ended) in (int, float) and 0 < ended < math.inf else None,
+        ended=ended if type(ended) in (int, float) and 0 < ended < 1 << 64 else None,
         output="" if re.match(STOCK_MESSAGE, text) else text,
     )
 

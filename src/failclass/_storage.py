@@ -5,16 +5,22 @@ from __future__ import annotations
 import binascii
 import enum
 import functools
-import math
 import types
 from collections.abc import Mapping
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import attrs
 
+from ._text import clean
+
 FORMAT = 1
 _Value = TypeVar("_Value", bound="Stored")
 _hints = functools.cache(get_type_hints)
+
+
+def sane(number: float | None) -> float | None:
+    """Give None for a time or an amount that no sum could be done with: infinite, NaN or absurd."""
+    return number if number is not None and abs(number) < 1e300 else None
 
 
 class Picklable:
@@ -64,6 +70,8 @@ def to_plain(value: Any) -> Any:
 def _from_plain(kind: Any, data: Any, where: str) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is types.UnionType:
+        if type(data) is int and sane(data) is None and types.NoneType in arguments:
+            return None  # The rest of the record is still evidence.
         faults = []
         for option in arguments:
             try:
@@ -86,12 +94,13 @@ def _from_plain(kind: Any, data: Any, where: str) -> Any:
     elif kind is bytes:
         if isinstance(data, Mapping) and isinstance(data.get("base64"), str):
             return binascii.a2b_base64(data["base64"])
-    elif kind is float:
-        if type(data) is int or (type(data) is float and math.isfinite(data)):
+    elif kind in (int, float):
+        if type(data) in (int, kind) and sane(data) is not None:
             return data
     elif type(data) is kind:
         return data
-    raise ValueError(f"{where}: expected {(origin or kind).__name__}, not {data!r:.40}")
+    shown = clean(f"{data!r:.400}", 40)
+    raise ValueError(f"{where}: expected {(origin or kind).__name__}, not {shown}")
 
 
 def _build(kind: Any, data: Mapping[str, Any], where: str) -> Any:

@@ -6,7 +6,7 @@ import enum
 
 import attrs
 
-from ._storage import Picklable, Stored
+from ._storage import Picklable, Stored, sane
 
 
 class _Word(str, enum.Enum):
@@ -123,11 +123,11 @@ class Finding(Picklable):
     raised: bool = False
     survived: bool = False
     doubt: str | None = None
-    ended: float | None = None
+    ended: float | None = attrs.field(default=None, converter=sane)
     unproved: str | None = None
     chance: str | None = None
     other_hosts: tuple[str, ...] = ()
-    retry_after: float | None = None
+    retry_after: float | None = attrs.field(default=None, converter=sane)
 
     @property
     def rank(self) -> int | None:
@@ -172,13 +172,13 @@ class Findings(Stored):
     succeeded: bool = False
     phase: str = "run"
     consecutive: int | None = None
-    started: float | None = None
-    ended: float | None = None
+    started: float | None = attrs.field(default=None, converter=sane)
+    ended: float | None = attrs.field(default=None, converter=sane)
     timed_out: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     reason: str | None = None
-    steps: float | None = None
-    epochs: float | None = None
+    steps: float | None = attrs.field(default=None, converter=sane)
+    epochs: float | None = attrs.field(default=None, converter=sane)
     elapsed: int = 0  # Unused. Stored findings hold it.
     last_words: Evidence | None = None
     complained: bool = False
