@@ -10,7 +10,7 @@ from ._catalog import toml
 from ._policy import Policy
 from ._rule import Rule, rule_from_table
 from ._schema import PolicyError, filled, many, plain_word, within
-from ._text import digest, encoding_of
+from ._text import appended_to_utf_16, digest, encoding_of
 
 _REGEX_MARK = "re:"
 
@@ -116,7 +116,9 @@ def _read(name: str) -> str:
     try:
         with open(name, "rb") as file:
             data = file.read()
-        return re.sub("\r\n?", "\n", data.decode(encoding_of(data)))
+        encoding = encoding_of(data)
+        mixed = appended_to_utf_16(data) if encoding == "utf-16" else None
+        text = re.sub("\r\n?", "\n", data[:mixed].decode(encoding))
     except OSError as error:
         raise PolicyError(f"{name}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -124,3 +126,13 @@ def _read(name: str) -> str:
         raise PolicyError(f"{name}: line {line}: not UTF-8; save the file as UTF-8") from None
     except ValueError as error:
         raise PolicyError(f"{name!r}: {error}") from None
+    text = re.sub("(?m)^\ufeff+", "", text)  # Files that were joined each bring their mark.
+    for at, fault in (
+        (len(text) if mixed else -1, "UTF-8 follows UTF-16; save the file as UTF-8"),
+        (text.find("\0"), "a NUL, as in UTF-16 with no byte-order mark; save the file as UTF-8"),
+        (text.find("\ufeff"), "a byte-order mark; if two files meet there, put a line end between"),
+    ):
+        if at >= 0:
+            line = text.count("\n", 0, at) + 1
+            raise PolicyError(f"{name}: line {line}: {fault}")
+    return text

@@ -14,6 +14,10 @@ from ._secrets import masked
 EVIDENCE_SIZE = 240
 ESCAPE = r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\r\n]{0,512}(?:\x07|\x1b\\)|[()][0-B])"
 _UNPRINTABLE = ESCAPE + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+_NARROW = (  # Words, a line end, or the last words of a file.
+    rb"[A-Za-z]{2}:? [\t-\r -~]{20}|[ -~]{4}\r?\n(?:\Z|[\t-\r -~]{12})"
+    rb"|[a-z]{2}(?:[a-z]{3}| [ -~])[ -~]{0,24}\Z"
+)
 
 
 def lazy(pattern: str) -> Callable[[], re.Pattern[str]]:
@@ -33,12 +37,21 @@ def encoding_of(head: bytes | bytearray) -> str:
     return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
+def appended_to_utf_16(data: bytes) -> int | None:
+    """Give where UTF-8 follows UTF-16, in which every blank and line end has a NUL beside it."""
+    found = re.search(_NARROW, data)
+    if not found:
+        return None
+    after_nul = data.rfind(b"\0", 0, found.start()) + 1
+    return after_nul + after_nul % 2 or 2  # At the least, the byte-order mark is UTF-16.
+
+
 def printable(text: str) -> str:
     return text if text.isprintable() else re.sub(_UNPRINTABLE, "", text).replace("\n", " ")
 
 
 def clean(text: str, limit: int = EVIDENCE_SIZE, focus: int = 0, start: int = 0) -> str:
-    """Give one printable line from `start`, masked, and cut to `limit` characters around `focus`."""
+    """Give one printable, masked line from `start`, cut to `limit` characters around `focus`."""
     if not text.isprintable():
         start, focus = len(printable(text[:start])), len(printable(text[:focus]))
     text, focus = masked(printable(text), start, focus)

@@ -1,9 +1,7 @@
 """Levels, JSON records, chains printed outermost first, hosts, and files that are no text."""
 
-import bz2
 import io
 import json
-import lzma
 import subprocess
 import sys
 import zipfile
@@ -192,8 +190,6 @@ def zipped(data):
 @pytest.mark.parametrize(
     ("pack", "name"),
     [
-        (lzma.compress, "xz"),
-        (lambda d: bz2.compress(d, 1), "bz2"),
         (zipped, "zip"),
         (b"(\xb5/\xfd".__add__, "zstd"),
     ],

@@ -13,7 +13,8 @@ from .jobs import Attempt, Job, Log
 from .manifest import SUFFIXES, looks_like_manifest
 
 _ATTEMPT_FOLDER = re.compile(r"(?:^|/)attempt[_-]?([0-9]{1,9})/")
-_PACKED = (".7z", ".bz2", ".lz4", ".tar", ".tar.gz", ".tgz", ".xz", ".zip", ".zst")
+_TARS = (".tar", ".tar.bz2", ".tar.gz", ".tar.lzma", ".tar.xz", ".tbz2", ".tgz", ".txz")
+_PACKED = (".7z", ".lz4", ".zip", ".zst", *_TARS)
 _CHECKPOINTS = (".bin", ".ckpt", ".distcp", ".npy", ".npz", ".pkl", ".pt", ".pth", ".safetensors")
 
 
@@ -80,7 +81,9 @@ def _why_no_log(path: str, mode: int) -> str | None:
     if not stat.S_ISREG(mode):
         return "not a regular file"  # Opening a pipe would wait for ever.
     if name.endswith(_PACKED):
-        return "an archive; unpack it first (only .gz logs are read as they are)"
+        return (
+            "an archive; unpack it first (only .gz, .xz, .lzma and .bz2 logs are read as they are)"
+        )
     if name.endswith(_CHECKPOINTS):
         return "a checkpoint or data, not a log"
     if name.endswith(SUFFIXES) and looks_like_manifest(path):

@@ -10,46 +10,36 @@ import encodings.utf_8_sig
 import encodings.utf_16  # noqa: F401  (A codec loads on first use, when no file may be left to open.)
 import itertools
 import re
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .._secrets import cut
-from .._text import ESCAPE, encoding_of
+from .._text import ESCAPE, appended_to_utf_16, encoding_of
 from .exports import Export
 from .quoting import is_quoted
+from .unpacking import MAGIC, Unpacker
 
 _BLOCK = 1 << 18
-_MAX_UNPACKED = 1 << 33
 _MAX_ROW = 4096
 _OVERLAP = 512
 _NOT_LINE_ENDS = bytes(set(range(256)) - set(b"\r\n"))
 _ONE_FOR_A_NEW_LINE = bytes.maketrans(b"\r\n", b"\0\1")
 _ESC, _CR, _BACKSLASH = b"\x1b\r\\"  # `in` is much faster with a number.
-_GZIP = b"\x1f\x8b\x08"
 _ESCAPE = ESCAPE.encode()
 _QUOTED_TRACEBACK = b"(most recent call last):\\n"
-_NOT_TEXT = {
-    b"\xfd7zXZ": "xz",
-    **{b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)},
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"\x04\x22\x4d\x18": "lz4",
-    b"PK\x03\x04": "zip",
-}
-_MAGIC = tuple(_NOT_TEXT)
 
 Block = tuple[list[bytes], Sequence[int]]
 """Rows, and the number of the line that each is on."""
 
 
 class RowDecoder:
-    """Undoes gzip, UTF-16, colours, JSON wrapping, odd line ends and very long lines."""
+    """Undoes compression, UTF-16, colours, JSON wrapping, odd line ends and very long lines."""
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self._raw = bytearray()
         self._started = False
-        self._gzip: zlib._Decompress | None = None
-        self._unpacked = 0
+        self._unpacker: Unpacker | None = None
+        self._wide = False
         self._decoder: codecs.IncrementalDecoder | None = None
         self._rest = b""
         self._continued = False
@@ -64,49 +54,36 @@ class RowDecoder:
             while len(self._raw) >= _BLOCK:
                 raw = bytes(self._raw[:_BLOCK])
                 del self._raw[:_BLOCK]
-                for data in self._unpack(raw):
+                for data in self._unpack(raw, last=False):
                     yield self._split(self._decode(data), last=False)
 
     def close(self) -> Iterator[Block]:
-        for data in self._unpack(bytes(self._raw)):
-            yield self._split(self._decode(data), last=not self._gzip)
-        if self._gzip:
-            if not self._gzip.eof and not self.warnings:
-                self.warnings.append("the gzip data is cut short; the rest of the log is unread")
-            yield self._split(b"", last=True)
+        held = b""
+        for data in self._unpack(bytes(self._raw), last=True):
+            if held:
+                yield self._split(self._decode(held), last=False)
+            held = data
+        yield self._split(self._decode(held), last=True)
 
-    def _unpack(self, raw: bytes) -> Iterator[bytes]:
-        if not self._started and raw.startswith(_GZIP):
-            self._gzip = zlib.decompressobj(wbits=31)
-        if not self._started and raw.startswith(_MAGIC):
-            kind = next(kind for magic, kind in _NOT_TEXT.items() if raw.startswith(magic))
-            self.warnings.append(f"the log is a {kind} file, and was not read; unpack it first")
+    def _unpack(self, raw: bytes, last: bool) -> Iterable[bytes]:
+        if not self._started and raw.startswith(MAGIC):
+            self._unpacker = Unpacker(raw, _BLOCK, self.warnings)
         self._started = True
-        if not self._gzip:
-            yield b"" if self.warnings else raw
-            return
-        while raw and not self.warnings:
-            if self._gzip.eof:  # Appending to a .gz file adds a member.
-                self._gzip = zlib.decompressobj(wbits=31)
-            intact = self._gzip.copy()
-            try:
-                data = self._gzip.decompress(raw, _BLOCK)
-            except zlib.error:
-                self.warnings.append("the gzip data is damaged; the rest of the log is unread")
-                data = _salvage(intact, raw)
-            raw = self._gzip.unused_data if self._gzip.eof else self._gzip.unconsumed_tail
-            self._unpacked += len(data)
-            if self._unpacked > _MAX_UNPACKED:
-                self.warnings.append("the gzip data unpacks to over 8 GiB; the rest is unread")
-            yield data
+        return self._unpacker.feed(raw, last) if self._unpacker else (raw,)
 
     def _decode(self, data: bytes) -> bytes:
         if self._decoder is None and data.isascii():  # It needs no work.
             return data
         if not self._decoder:
-            head = b"" if self._line or self._rest else data
-            self._decoder = codecs.getincrementaldecoder(encoding_of(head))(errors="replace")
-        return self._decoder.decode(data).encode() if self._decoder else data
+            encoding = encoding_of(b"" if self._line or self._rest else data)
+            self._decoder, self._wide = _decoder_for(encoding), encoding == "utf-16"
+        text = ""
+        if self._wide and (at := appended_to_utf_16(data)) is not None:
+            text, data = self._decoder.decode(data[:at]), data[at:]
+            self._decoder, self._wide = _decoder_for("utf-8"), False
+        if not self._wide:  # UTF-16 that is appended to UTF-8 is read by dropping its NULs.
+            data = data.replace(codecs.BOM_UTF16_LE, b"").replace(codecs.BOM_UTF16_BE, b"")
+        return (text + self._decoder.decode(data)).replace("\ufeff", "").encode()
 
     def _split(self, data: bytes, last: bool) -> Block:
         data, continued = self._rest + data, self._continued
@@ -116,7 +93,9 @@ class RowDecoder:
             self._rest = data
             return [], ()
         self._continued = not end
-        data, self._rest = (data[:end], data[end:]) if end else (data, cut(data, len(data) - _OVERLAP))
+        data, self._rest = (
+            (data[:end], data[end:]) if end else (data, cut(data, len(data) - _OVERLAP))
+        )
         if _ESC in data:
             data = re.sub(_ESCAPE, b"", data)
         rows, numbers = _number(data.removesuffix(b"\n"), self._line + (not continued))
@@ -138,6 +117,10 @@ class RowDecoder:
         return list(itertools.chain(*pieces)), list(itertools.chain(*repeated))
 
 
+def _decoder_for(encoding: str) -> codecs.IncrementalDecoder:
+    return codecs.getincrementaldecoder(encoding)(errors="replace")
+
+
 def _has_a_long_row(data: bytes) -> bool:
     """Hop from line end to line end, as far as a row may reach: far fewer steps than rows."""
     start = 0
@@ -157,17 +140,6 @@ def _number(data: bytes, first: int) -> Block:
     line_ends = data.translate(_ONE_FOR_A_NEW_LINE, _NOT_LINE_ENDS)
     numbers = list(itertools.accumulate(line_ends, initial=first))
     return data.replace(b"\r", b"\n").split(b"\n"), numbers
-
-
-def _salvage(unpacker: zlib._Decompress, raw: bytes) -> bytes:
-    """Unpack what comes before the damage, which one large call would lose."""
-    data = bytearray()
-    try:
-        for start in range(0, len(raw), 16):
-            data += unpacker.decompress(raw[start : start + 16])
-    except zlib.error:
-        pass
-    return bytes(data)
 
 
 def _pieces(row: bytes, export: Export | None) -> list[bytes]:
