@@ -37,7 +37,10 @@ def demands(regex: str) -> list[list[str]]:
     """Give each group's choices, spelt as in `skeletons`. A match has one choice of every group."""
     if _is_exotic(regex) or len(alternatives := parse(regex)) > 1:
         return []
-    return [choices for _, choices in _groups(alternatives[0])]
+    return [
+        [text for choice in group.alternatives for text in _spell(choice)]
+        for _, group in _groups(alternatives[0])
+    ]
 
 
 def _is_exotic(regex: str) -> bool:
@@ -50,19 +53,19 @@ def _spell(parts: list[Part]) -> list[str]:
     if _TELLING.search(joined := "".join(texts)) or not (groups := _groups(parts)):
         return [joined]
 
-    def spelt(index: int, choices: list[str]) -> list[str]:
+    def spelt(index: int, group: Group) -> tuple[tuple[bool, int], list[str]]:
+        """Give the merit of spelling out this group, and the skeletons that result."""
         before, after = "".join(texts[:index]), "".join(texts[index + 1 :])
-        return [before + choice + after for choice in choices]
+        choices = ["".join(map(_literal, choice)) for choice in group.alternatives]
+        whole = [before + choice + after for choice in choices]
+        return (all(map(_WHOLE_WORD.search, whole)), min(map(_weight, choices))), whole
 
-    def merit(group: tuple[int, list[str]]) -> tuple[bool, int]:
-        return all(map(_WHOLE_WORD.search, spelt(*group))), min(map(_weight, group[1]))
-
-    return spelt(*(max(groups, key=merit) if len(groups) > 1 else groups[0]))
+    return max((spelt(*each) for each in groups), key=lambda each: each[0])[1]
 
 
-def _groups(parts: list[Part]) -> list[tuple[int, list[str]]]:
+def _groups(parts: list[Part]) -> list[tuple[int, Group]]:
     return [
-        (index, ["".join(map(_literal, choice)) for choice in part.alternatives])
+        (index, part)
         for index, part in enumerate(parts, 1)
         if isinstance(part, Group) and part.opener in ("(", "(?:", "(?i:")
     ]
