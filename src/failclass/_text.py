@@ -61,6 +61,7 @@ def clean(text: str, limit: int = EVIDENCE_SIZE, focus: int = 0, start: int = 0)
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+@functools.lru_cache(maxsize=256)  # A host has several ranks.
 def clean_name(name: str, limit: int) -> str:
     """A host or a job must stay findable by its name, however random that looks."""
     return name[:limit] if re.fullmatch(r"[A-Za-z\d.-]*", name) else clean(name, limit)
