@@ -31,7 +31,6 @@ spec:
             - failclass
             - run
             - --history=/state/$(JOB_UID).json
-            - --sigterm-preempts  # Leave it out if you add a liveness probe.
             - --termination-log=/dev/termination-log
             - --
           args: [python, train.py]

@@ -50,7 +50,6 @@ spec:
                     - failclass
                     - run
                     - --history=/state/$(JOBSET_UID)-$(JOB)-$(JOB_COMPLETION_INDEX).json
-                    - --sigterm-preempts  # Or a pod pays for being stopped with its failed peer.
                     - --
                     - torchrun
                     - train.py

@@ -20,7 +20,6 @@ spec:
                 - failclass
                 - run
                 - --history=/state/$(POD).json
-                - --sigterm-preempts  # Leave it out if you add a liveness probe.
                 - --
               # The pods wait for different times. The first to start must outwait the last, so
               # give init_process_group a timeout above the policy's max_backoff (30 minutes).

@@ -111,7 +111,7 @@ def write_atomically(path: _Path, text: str, *, tidy: bool = True) -> None:
     """`tidy` lists the folder, to delete the drafts that killed writers of this file left."""
     target = Path(os.path.realpath(path))
     try:
-        if target.exists() and not target.is_file():  # Such as /dev/stdout: not to be replaced.
+        if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device must stay.
             Path(path).write_text(text, encoding="utf-8")
         else:
             _replace(target, text, tidy)

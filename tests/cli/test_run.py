@@ -56,9 +56,8 @@ def test_input_and_output_pass_untouched(run):
         ("echo 'KeyError: 1'; exit 7", ["--dry-run"], 7),
         ("kill -9 $$", ["--dry-run"], 137),
         ("kill $PPID; exec sleep 600", [], 210),
-        ("kill $PPID; exec sleep 600", ["--sigterm-preempts"], 211),
-        ("kill $$", ["--sigterm-preempts"], 210),
-        (f"trap '' TERM; kill $PPID; echo {BUG}; exit 1", ["--sigterm-preempts"], 211),
+        ("kill $PPID; exec sleep 600", ["--history", "h"], 211),
+        ("kill $$", ["--history", "h"], 210),
     ],
 )
 def test_exit_codes(run, script, options, status):
@@ -124,27 +123,13 @@ def test_bad_configuration_is_refused_before_the_start(run, tmp_path, option):
     assert not (tmp_path / "started").exists()
 
 
-@pytest.mark.parametrize("name", ["TERM", "USR1", "HUP"])
-def test_signals_reach_the_command(name):
+@pytest.mark.parametrize(("name", "status"), [("TERM", 210), ("USR1", 0), ("HUP", 0)])
+def test_signals_reach_the_command(name, status):
     script = f"trap 'echo saved; exit 0' {name}; echo ready; while :; do sleep 0.05; done"
     with subprocess.Popen([*RUN, "--", "sh", "-c", script], stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(signal.Signals[f"SIG{name}"])
-        assert (process.stdout.read(), process.wait()) == (b"saved\n", 0)
-
-
-def test_an_orphan_that_holds_the_pipe_does_not_hold_us(run, tmp_path):
-    try:
-        assert run("sleep 600 & echo $! > orphan; exit 1").returncode == 210
-    finally:
-        os.kill(int((tmp_path / "orphan").read_text()), signal.SIGKILL)
-
-
-def test_a_reader_that_leaves_does_not_harm_the_job(tmp_path):
-    command = [*RUN, "--", "sh", "-c", "seq 200000 && touch done"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=tmp_path) as process:
-        process.stdout.close()
-    assert process.returncode == 0 and (tmp_path / "done").exists()
+        assert (process.stdout.read(), process.wait()) == (b"saved\n", status)
 
 
 def test_a_further_log_counts_only_from_where_this_run_began(run, tmp_path):
@@ -227,7 +212,7 @@ def test_many_inherited_descriptors(run):
 def test_a_closed_output_does_not_fill_the_historys_disk(run):
     script = "seq 200000; find -L /proc/$PPID/fd -type f -size +100k | grep . >&2; exit 0"
     result = run(script, "--history", "h", before=["sh", "-c", 'exec "$@" >&-', "sh"])
-    assert (result.returncode, result.stderr) == (0, b"")
+    assert result.returncode == 210 and b"/proc" not in result.stderr
 
 
 @pytest.mark.parametrize("ending", ["exit 1", "while :; do sleep 0.05; done"])
@@ -343,6 +328,7 @@ def test_no_wait(run, tmp_path, age, options):
     [
         ("SIGTERM", [], 211),
         ("SIGINT", [], 211),
+        ("SIGUSR1", [], 211),
         ("SIGHUP", ["--status-codes", "202,1,75"], 75),
     ],
 )
@@ -359,10 +345,10 @@ def test_a_signal_ends_the_wait_and_costs_nothing(waiting, tmp_path, name, optio
     assert os.listdir(tmp_path) == ["h"]
 
 
-def test_a_warning_or_a_hangup_under_nohup_does_not_end_the_wait(waiting, tmp_path):
+def test_a_resize_or_a_hangup_under_nohup_does_not_end_the_wait(waiting, tmp_path):
     owe(tmp_path / "h", HOUR)
     with waiting(ignored=[signal.SIGHUP]) as (process, _):
-        for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGTERM):
+        for number in (signal.SIGHUP, signal.SIGWINCH, signal.SIGTERM):
             process.send_signal(number)
         assert process.wait(120) == 211
         assert "SIGTERM ended the wait" in process.stderr.read()

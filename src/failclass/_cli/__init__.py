@@ -28,10 +28,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)
     try:
+        action: Callable[..., int] = options.action
+        if action is run:  # It must hold the signals before it opens any file.
+            return run(options)
         policy = load_policy(options.policy) if options.policy else Policy()
-        status: int = options.action(options, policy)
-        if options.action is not run:
-            print(end="", flush=True)
+        status = action(options, policy)
+        print(end="", flush=True)
         return status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python complains again as it exits.
@@ -101,7 +103,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--report", metavar="FILE", help="write the decision there, as JSON")
     add("--progress-file", metavar="FILE", help="read the progress there when the command ends")
     add("--termination-log", metavar="FILE", help="write the findings there, for Kubernetes")
-    add("--sigterm-preempts", action="store_true", help="take a SIGTERM to run for a preemption")
     add("--no-wait", action="store_true", help="start at once, whatever delay the history holds")
     add("--dry-run", action="store_true", help="report the verdict; keep the exit code; never wait")
     add("command", nargs=argparse.REMAINDER, action=_Command, metavar="-- COMMAND")

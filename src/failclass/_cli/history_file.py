@@ -13,12 +13,15 @@ from .._history import History
 from .._text import clean
 from .._values import Verdict
 from ..files import read_history
+from .file_access import is_special
 
 _ROOM = 1 << 16
 
 
 def resume(path: str, say: Callable[[str], None]) -> History | None:
     """Give the history, unless it is that of a job that has ended."""
+    if is_special(path):
+        raise ValueError(f"{path}: a history must be a regular file")
     history = read_history(path)
     if history and history.tail and history.tail[-1].verdict is Verdict.ABORT:
         say(f"{clean(path)} is from a job that was aborted, so this one starts afresh")
@@ -35,28 +38,17 @@ def delay_left(path: str, history: History) -> float:
     return max(history.delay - max(age, 0), 0)
 
 
-def clear(path: str, say: Callable[[str], None]) -> None:
+def clear(path: str) -> None:
     """Remove what `write_history` wrote: never a link to it, and never a device."""
-    try:
-        if os.path.isfile(path):
-            Path(os.path.realpath(path)).unlink(missing_ok=True)
-    except OSError as error:
-        say(
-            f"could not remove {clean(path)} ({error.strerror}); "
-            "delete it, or the next job inherits this one's failures"
-        )
+    if os.path.isfile(path):
+        Path(os.path.realpath(path)).unlink(missing_ok=True)
 
 
-def room_for(path: str | None) -> contextlib.ExitStack:
+def room_for(path: str) -> contextlib.ExitStack:
     """Hold space on a file's disk until closed, since the job may fill that disk."""
     room = contextlib.ExitStack()
-    if path:
-        with contextlib.suppress(OSError):
-            folder = next(filter(os.path.isdir, Path(os.path.realpath(path)).parents))
-            # Fill any closed standard stream, or the job's output would go into this file.
-            while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
-                pass
-            os.close(spare)
-            file = room.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))  # noqa: SIM115
-            file.write(os.urandom(_ROOM))  # Random, since some disks compress.
+    with contextlib.suppress(OSError):
+        folder = next(filter(os.path.isdir, Path(os.path.realpath(path)).parents))
+        file = room.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))  # noqa: SIM115
+        file.write(os.urandom(_ROOM))  # Random, since some disks compress.
     return room

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import queue
 import select
@@ -11,6 +12,8 @@ import threading
 from .signals import Signals
 
 _PATIENCE = 3.0
+_NAMES = {1: "standard output", 2: "standard error"}
+_MOST_LOST = 1 << 24  # Bytes in a row. A command that writes until it can't must still end.
 
 
 class Output:
@@ -22,37 +25,80 @@ class Output:
     def __init__(self, signals: Signals) -> None:
         self.idle = threading.Event()  # The job has not begun, or has ended.
         self.idle.set()
+        self.loss: str | None = None  # Why some of the command's output was not delivered.
+        self.gave_up = False  # So much was lost that the command is to get a broken pipe.
         self._signals = signals
-        self._writers = {fd: _Writer(fd) for fd in (1, 2)}  # Now: the job may use up the threads.
+        self._writers = {fd: _Writer(fd) for fd in _NAMES}  # Now: the job may use up the threads.
         self._stalled: set[int] = set()
+        self._lost = dict.fromkeys(_NAMES, 0)
 
     def say(self, message: str) -> None:
         # Not by `sys.stderr`: were its buffer stuck, Python would change the exit code to 120.
         self.write(2, f"failclass: {message}\n".encode(errors="replace"))
 
-    def write(self, fd: int, data: bytes) -> None:
-        if fd in self._stalled:
-            return
-        writer = self._writers[fd]
-        writer.waiting.put(data)
-        while not writer.written.acquire(timeout=_PATIENCE):
-            if self.idle.is_set() and self._signals.told_to_stop():
-                self._stalled.add(fd)
-                return
+    def pass_on(self, fd: int, data: bytes) -> bool:
+        """Write the command's output. Give False if it is to write no more there."""
+        if not (error := self.write(fd, data)):
+            self._lost[fd] = 0
+            return True
+        if error.errno == errno.EPIPE:
+            return False
+        self.lose(fd, error)
+        self._lost[fd] += len(data)
+        self.gave_up |= self._lost[fd] > _MOST_LOST
+        return self._lost[fd] <= _MOST_LOST
+
+    def settle(self, fd: int) -> None:
+        """A network file system may report a failed write only when the file is closed."""
+        if error := self.write(fd, b""):
+            self.lose(fd, error)
+
+    def lose(self, fd: int, error: OSError) -> None:
+        if not self.loss:
+            self.loss = f"could not write the command's {_NAMES[fd]}: {error.strerror}"
+            self.say(self.loss)
+
+    def write(self, fd: int, data: bytes) -> OSError | None:
+        if fd not in self._stalled:
+            writer = self._writers[fd]
+            writer.waiting.put(data)
+            while True:
+                try:
+                    return writer.results.get(timeout=_PATIENCE)
+                except queue.Empty:
+                    if self.idle.is_set() and self._signals.told_to_stop():
+                        break
+        self._stalled.add(fd)
+        return OSError(errno.EAGAIN, "nobody reads it")
+
+
+def hold_closed_streams() -> None:
+    """Keep other files off a closed standard stream. Writing to it still fails."""
+    while (spare := os.open(os.devnull, os.O_RDONLY)) <= 2:
+        pass
+    os.close(spare)
 
 
 class _Writer:
     def __init__(self, fd: int) -> None:
         self.waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self.written = threading.Semaphore(0)
+        self.results: queue.SimpleQueue[OSError | None] = queue.SimpleQueue()
         threading.Thread(target=self._serve, args=(fd,), daemon=True).start()
-        self.written.acquire()
+        self.results.get()
 
     def _serve(self, fd: int) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They are for the job.
+        self.results.put(None)
         while True:
-            self.written.release()
-            _write_fully(fd, self.waiting.get())
+            try:
+                if data := self.waiting.get():
+                    _write_fully(fd, data)
+                else:
+                    os.close(os.dup(fd))
+            except OSError as error:
+                self.results.put(error)
+            else:
+                self.results.put(None)
 
 
 def _write_fully(fd: int, data: bytes) -> None:
@@ -61,5 +107,3 @@ def _write_fully(fd: int, data: bytes) -> None:
             data = data[os.write(fd, data) :]
         except BlockingIOError:
             select.select([], [fd], [])
-        except OSError:  # A full disk or a reader that left must not stop the job.
-            return

@@ -12,97 +12,73 @@ import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO
+from typing import TypeVar
 
 import attrs
 
 from .. import _exit_codes, _termination
 from .._classify import classify
 from .._decision import Decision
-from .._failure import Failure
+from .._history import History
+from .._loading import load_policy
 from .._policy import Policy
-from .._scanner import Scanner
 from .._text import clean
-from .._values import STATUS, Findings, Verdict
-from ..files import scan_stream, write_atomically, write_history
+from .._values import STATUS, Category, Verdict
+from ..files import write_atomically, write_history
 from . import history_file
-from .output import Output
+from .attempt import Attempt
+from .file_access import FileAccess, is_device, may_pass, own_stream
+from .output import Output, hold_closed_streams
 from .signals import Signals, die_of
-from .supervise import supervise
 
-_SAMPLE = 4096
 _NO_HISTORY = (
     "with no --history, the next run will neither wait nor know that an error came back; "
     "the launcher must delay and limit the restarts"
 )
+_TRY_AGAIN = 1.0
+_Result = TypeVar("_Result")
 
 
-class _Listener:
-    """A scanner that cannot raise: the job's output must keep flowing whatever happens here."""
-
-    def __init__(self, policy: Policy) -> None:
-        self.scanner = Scanner(policy)
-        self.fault: Exception | None = None
-
-    def __call__(self, data: bytes) -> None:
-        try:
-            if not self.fault:
-                self.scanner.feed(data)
-        except Exception as fault:
-            self.fault = fault
-
-
-class _FurtherLog:
-    """A log that may be appended to, so that only what this run added is evidence."""
-
-    def __init__(self, path: str) -> None:
-        self.path, self._size, self._modified, self._old_end = path, 0, 0, b""
-        if os.path.isfile(path):
-            with contextlib.suppress(OSError), open(path, "rb") as file:
-                status = os.fstat(file.fileno())
-                self._size, self._modified = status.st_size, status.st_mtime_ns
-                file.seek(max(self._size - _SAMPLE, 0))
-                self._old_end = file.read(min(self._size, _SAMPLE))
-
-    def scan(self, policy: Policy, facts: Failure) -> Findings:
-        with open(self.path, "rb") as file:
-            if self._old_end and not self._skip_old_part(file):
-                file.seek(0)
-            return scan_stream(file, policy, attrs.evolve(facts, source=self.path))
-
-    def _skip_old_part(self, file: BinaryIO) -> bool:
-        status = os.fstat(file.fileno())
-        if status.st_size == self._size and status.st_mtime_ns != self._modified:
-            return False  # Written to, but no longer: the same failure, written afresh.
-        file.seek(self._size - len(self._old_end))
-        return file.read(len(self._old_end)) == self._old_end
-
-
-def run(options: argparse.Namespace, policy: Policy) -> int:
-    return _Run(options, policy).status()
+def run(options: argparse.Namespace) -> int:
+    hold_closed_streams()
+    return _Run(options).status()
 
 
 class _Run:
-    def __init__(self, options: argparse.Namespace, policy: Policy) -> None:
-        self._options, self._policy, self._signals = options, policy, Signals()
-        self._output, self._listener = Output(self._signals), _Listener(policy)
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._options, self._signals = options, Signals()
+        self._output, self._files = Output(self._signals), FileAccess(self._signals)
         self._codes: dict[Verdict, int] = options.status_codes or STATUS
-        path = options.history
-        self._history = history_file.resume(path, self._output.say) if path else None
+        self._policy = Policy()
+        self._history: History | None = None
 
     def status(self) -> int:
-        report = self._options.report
-        if report and os.path.isfile(report) and not os.path.islink(report):
-            self._save(lambda: os.unlink(report))  # It would pass for this run's.
+        try:
+            self._prepare()
+            ready = self._waited()
+        except OSError as error:
+            if not self._signals.told_to_stop():
+                raise
+            self._output.say(f"a signal came before the command was started ({error})")
+            ready = False
         # No attempt was made, so none is charged, and the launcher must not give up.
-        return self._attempt() if self._waited() else self._codes[Verdict.RETRY]
+        return self._attempt() if ready else self._codes[Verdict.RETRY]
+
+    def _prepare(self) -> None:
+        policy, history, report = self._options.policy, self._options.history, self._options.report
+        if report:  # An old one would pass for this run's.
+            self._save(report, lambda: _remove_report(report))
+        if policy:
+            self._policy = self._files.call(policy, lambda: _load_policy(policy))
+        if history:
+            self._history = self._persist(lambda: history_file.resume(history, self._output.say))
 
     def _waited(self) -> bool:
         """Wait out the rest of the last decision's delay. Give False if a signal ended the wait."""
-        options, history = self._options, self._history
+        options, history, path = self._options, self._history, self._options.history
         if not history or options.no_wait or options.dry_run:
             return True
-        if not (left := history_file.delay_left(options.history, history)):
+        if not (left := self._files.call(path, lambda: history_file.delay_left(path, history))):
             return True
         self._output.say(
             f"waiting {math.ceil(left)} s before attempt {history.attempts + 1}, "
@@ -117,72 +93,88 @@ class _Run:
         return False
 
     def _attempt(self) -> int:
-        options = self._options
-        logs, started = [_FurtherLog(path) for path in options.log], time.time()
-        with history_file.room_for(options.history) as room:
-            code = self._supervise()
-            if code == 0:
-                if options.history:
-                    history_file.clear(options.history, self._output.say)
-                return 0
-            facts = Failure(
-                exit_code=code,
-                preempted=options.sigterm_preempts and signal.SIGTERM in self._signals.taken,
-                host=options.host,
-                started=started,
-                ended=time.time(),
-            )
+        attempt = Attempt(self._options, self._policy, self._output, self._signals, self._files)
+        path, room, status = self._options.history, contextlib.ExitStack(), 0
+        if path:
+            with contextlib.suppress(OSError):
+                room = self._files.call(path, lambda: history_file.room_for(path))
+        attempt.run()
+        if not attempt.succeeded:
             try:
-                verdict = self._judge(self._sources(facts, logs), room)
+                status = self._codes[self._judge(attempt, room)]
             except Exception as fault:
                 self._output.say(f"could not classify the failure ({fault!r}), so it counts")
-                verdict = Verdict.COUNT_AND_RETRY
-        return _exit_codes.normal(code) if options.dry_run else self._codes[verdict]
+                status = self._codes[Verdict.COUNT_AND_RETRY]
+        elif path:
+            self._save(path, room.close)
+            self._clear_history(path)
+        attempt.linger()
+        if self._options.dry_run:
+            return _exit_codes.normal(attempt.code) or int(bool(self._output.loss))
+        return status
 
-    def _supervise(self) -> int:
-        command = self._options.command
+    def _clear_history(self, path: str) -> None:
         try:
-            return supervise(command, self._listener, self._output, self._signals)
+            self._files.call(path, lambda: history_file.clear(path))
         except OSError as error:
-            self._output.say(f"cannot run {command[0]}: {error.strerror}")
-            return 127 if isinstance(error, FileNotFoundError) else 126
+            self._output.say(
+                f"could not remove {clean(path)} ({error.strerror}); "
+                "delete it, or the next job inherits this one's failures"
+            )
 
-    def _sources(self, facts: Failure, logs: list[_FurtherLog]) -> list[Findings]:
-        try:
-            if self._listener.fault:
-                raise self._listener.fault
-            sources = [self._listener.scanner.finish(facts)]
-            for log in logs:
-                try:
-                    sources.append(log.scan(self._policy, facts))
-                except OSError as error:
-                    self._output.say(f"{log.path}: {error.strerror}; deciding without it")
-        except Exception as fault:
-            # With no digest these are counted, and so the budget still ends the job.
-            return [Findings(digest="", warnings=(clean(f"could not read the log: {fault!r}"),))]
-        return sources
-
-    def _judge(self, sources: list[Findings], room: contextlib.ExitStack) -> Verdict:
-        options = self._options
+    def _judge(self, attempt: Attempt, room: contextlib.ExitStack) -> Verdict:
+        options, sources, progress = self._options, attempt.findings(), attempt.progress()
         decide = functools.partial(
-            classify, sources, history=self._history, progress=self._progress(), setup=options.setup
+            classify,
+            [*sources, *attempt.stop(sources, progress)],
+            history=self._history,
+            progress=progress,
+            setup=options.setup,
         )
         decision = decide(policy=self._policy)
-        room.close()
-        if not options.history or not self._save(
-            lambda: write_history(options.history, decision.history)
-        ):
+        if options.history:
+            self._save(options.history, room.close)
+        if not options.history or not self._record(decision):
             decision = self._unrecorded(decision, decide)
         if options.report:
-            report = json.dumps(decision.to_dict()) + "\n"
-            self._save(lambda: write_atomically(options.report, report))
+            self._publish(options.report, json.dumps(decision.to_dict()) + "\n", write_atomically)
         if options.termination_log:
-            # The kubelet mounts this file, so it cannot be replaced.
-            self._save(lambda: Path(options.termination_log).write_text(_termination.pack(sources)))
+            # Without the stop: the reader of this knows why the pod was stopped, and we do not.
+            self._publish(options.termination_log, _termination.pack(sources), _write_in_place)
         self._output.say(str(decision))
         if not options.history and decision.verdict is Verdict.COUNT_AND_RETRY:
             self._output.say(_NO_HISTORY)
         return decision.verdict
+
+    def _record(self, decision: Decision) -> bool:
+        write = functools.partial(write_history, self._options.history, decision.history)
+        if decision.verdict is Verdict.ABORT:  # No restart depends on it.
+            return self._save(self._options.history, write)
+        try:
+            self._persist(write)
+        except OSError as error:
+            self._output.say(f"could not write a file: {error}")
+            return False
+        return True
+
+    def _persist(self, use: Callable[[], _Result]) -> _Result:
+        """The job can't go on without its history, so outwait an outage of the history's disk."""
+        path, policy = self._options.history, self._policy
+        patient = policy.backoff and not self._options.dry_run
+        deadline = None
+        while True:
+            try:
+                return self._files.call(path, use)
+            except OSError as error:
+                if not patient or not may_pass(error) or self._signals.told_to_stop():
+                    raise
+                if deadline is None:
+                    patience = policy.patience[Category.STORAGE]
+                    deadline = time.monotonic() + patience
+                    self._output.say(f"{path}: {error.strerror}; trying for {patience:.0f} s more")
+                if time.monotonic() >= deadline:
+                    raise
+            time.sleep(_TRY_AGAIN)
 
     def _unrecorded(self, first: Decision, decide: Callable[..., Decision]) -> Decision:
         """Decide again, so that the job still ends though no history will remember this attempt."""
@@ -190,6 +182,8 @@ class _Run:
         # Only a preemption stays free: the job cannot bring one about again and again.
         policy = attrs.evolve(policy, free_retries={**policy.free_retries, "other": 0})
         decision = decide(policy=policy)
+        if path and self._signals.told_to_stop():  # The disk may be going down with the host.
+            return first if decision.verdict is Verdict.ABORT else decision
         if decision.verdict is not Verdict.COUNT_AND_RETRY:
             return decision
         if not path:  # The launcher keeps the budget.
@@ -199,25 +193,35 @@ class _Run:
         reason = f"{clean(path)} cannot be written, so nothing would limit the restarts"
         return attrs.evolve(decide(policy=attrs.evolve(policy, max_attempts=1)), reason=reason)
 
-    def _progress(self) -> float | None:
-        """Read the file's last word. No file means that nothing has been saved yet."""
-        if not (path := self._options.progress_file):
-            return None
-        try:
-            progress = float(Path(path).read_text(encoding="utf-8-sig").split()[-1])
-        except (FileNotFoundError, IndexError):
-            return 0
-        except (OSError, ValueError):
-            progress = math.nan
-        if math.isfinite(progress):
-            return progress
-        self._output.say(f"{path}: does not end in a number; deciding without progress")
-        return None
+    def _publish(self, path: str, text: str, write: Callable[[str, str], object]) -> None:
+        def publish() -> None:
+            # To open our own output again would wipe what the command wrote there.
+            if not (fd := own_stream(path)):
+                write(path, text)
+            elif error := self._output.write(fd, text.encode()):
+                raise error
 
-    def _save(self, write: Callable[[], object]) -> bool:
+        self._save(path, publish)
+
+    def _save(self, path: str, write: Callable[[], object]) -> bool:
         try:
-            write()
+            self._files.call(path, write)
         except OSError as error:
             self._output.say(f"could not write a file: {error}")
             return False
         return True
+
+
+def _load_policy(path: str) -> Policy:
+    if is_device(path) and not os.path.samefile(path, os.devnull):  # It may have no end.
+        raise ValueError(f"{path}: a policy cannot be a device")
+    return load_policy(path)
+
+
+def _remove_report(path: str) -> None:
+    if os.path.isfile(path) and not os.path.islink(path) and not own_stream(path):
+        os.unlink(path)
+
+
+def _write_in_place(path: str, text: str) -> None:
+    Path(path).write_text(text)  # The kubelet mounts this file, so it cannot be replaced.

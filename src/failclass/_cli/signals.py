@@ -10,7 +10,8 @@ import time
 from typing import NamedTuple
 
 _STOPS = ("HUP", "INT", "QUIT", "TERM")
-_OTHERS = ("USR1", "USR2", "ALRM", "WINCH", "CONT", "XCPU", "URG", "CHLD")
+_WARNINGS = ("USR1", "USR2", "XCPU")  # Schedulers send these when the end is near.
+_OTHERS = ("ALRM", "WINCH", "CONT", "URG", "CHLD")
 _FIRST_REAL_TIME = 34
 _SI_KERNEL = 0x80
 _POLL = 0.05
@@ -25,11 +26,11 @@ class Signals:
     """They stay blocked to the end, so that a late one cannot cost the verdict."""
 
     def __init__(self) -> None:
-        stops: set[int] = {signal.Signals[f"SIG{name}"] for name in _STOPS}
-        self._held = stops | {signal.Signals[f"SIG{name}"] for name in _OTHERS}
+        self._held = _numbers(_STOPS + _WARNINGS + _OTHERS)
         self._held |= {number for number in signal.valid_signals() if number >= _FIRST_REAL_TIME}
         # Under nohup, a hangup must not end the wait.
-        self._stops = {number for number in stops if signal.getsignal(number) != signal.SIG_IGN}
+        ignored = {number for number in self._held if signal.getsignal(number) == signal.SIG_IGN}
+        self._stops, self._warnings = _numbers(_STOPS) - ignored, _numbers(_WARNINGS) - ignored
         self.taken: set[int] = set()
         # Were it ignored, the exit code would be lost.
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -39,7 +40,10 @@ class Signals:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def told_to_stop(self) -> bool:
-        return bool(self._stops & (self.taken | signal.sigpending()))
+        return any(map(self.came, self._stops))
+
+    def came(self, number: int) -> bool:
+        return number in self.taken or number in signal.sigpending()
 
     def take(self) -> Received:
         if hasattr(signal, "sigwaitinfo"):
@@ -55,11 +59,15 @@ class Signals:
         deadline = time.monotonic() + seconds
         while True:
             while self._held & signal.sigpending():  # macOS has no sigtimedwait.
-                if (received := self.take()).number in self._stops:
+                if (received := self.take()).number in self._stops | self._warnings:
                     return received
             if time.monotonic() >= deadline:
                 return None
             time.sleep(_POLL)
+
+
+def _numbers(names: tuple[str, ...]) -> set[int]:
+    return {signal.Signals[f"SIG{name}"] for name in names}
 
 
 def die_of(number: int) -> None:
