@@ -217,7 +217,9 @@ def test_a_signal_to_the_whole_job_reaches_the_command_once():
 import os, signal
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGWINCH])
 def heard(send, target):
-    send(target, signal.SIGUSR1)
+    if not (sender := os.fork()):
+        os._exit(send(target, signal.SIGUSR1) or 0)
+    os.waitpid(sender, 0)
     signal.sigwait([signal.SIGUSR1])
     os.kill(os.getppid(), signal.SIGWINCH)  # It is passed on after any repeat.
     signal.sigwait([signal.SIGWINCH])
@@ -226,6 +228,18 @@ heard(os.kill, os.getppid())
 print(heard(os.killpg, 0), heard(os.killpg, 0), heard(os.kill, os.getppid()))
 """
     assert run([sys.executable, "-c", code], start_new_session=True).stdout == b"1 1 1\n"
+
+
+def test_a_handler_that_is_ahead_of_us_is_an_effect_too():
+    script = f"{echo(BUG)}; (kill 0); {IDLE}"
+    result = run(script, *KEPT, start_new_session=True, patch="attempt._HEAD_START = 600")
+    assert result.returncode == 211
+
+
+@pytest.mark.parametrize(("work", "status"), [("exit 0", 0), (f"{echo(BUG)}; exit 1", 93)])
+def test_a_scripts_own_kill_0_is_not_from_outside(work, status):
+    script = f"trap '' TERM; trap 'kill 0' EXIT; {work}"
+    assert run(script, *KEPT, start_new_session=True).returncode == status
 
 
 @pytest.mark.parametrize("name", ["EAGAIN", "ENOMEM", "ESTALE", "EIO", "EMFILE"])

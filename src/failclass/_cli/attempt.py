@@ -28,6 +28,7 @@ from .transcript import Transcript, names_a_cause
 
 _STOPPED = "SIGTERM from outside"  # The reason that the rule `preemption.sigterm` knows.
 _LONG_RUN = 3600
+_HEAD_START = 0.5  # Seconds by which the command's handler may be ahead of us.
 _LAST_CALL = 30
 _POLL = 0.05
 
@@ -50,7 +51,12 @@ class Attempt:
         self._not_started: str | None = None
         self._relays: list[subprocess.Popen[bytes]] = []
         self.code = 0
-        self.stopped = False  # By a SIGTERM from outside.
+        self._stopped_at: float | None = None
+
+    @property
+    def stopped(self) -> bool:
+        """By a SIGTERM from outside."""
+        return self._stopped_at is not None
 
     @property
     def succeeded(self) -> bool:
@@ -67,11 +73,22 @@ class Attempt:
             self._output.say(self._not_started)
             self.code = 127 if error.errno == errno.ENOENT else 126
         # A signal to the whole job may have ended the command before it reached us.
-        if _exit_codes.normal(self.code) - 128 in (signal.SIGINT, signal.SIGTERM):
-            self.stopped |= self._signals.came(signal.SIGTERM)
+        signalled = _exit_codes.normal(self.code) - 128 in (signal.SIGINT, signal.SIGTERM)
+        if signalled and not self.stopped and self._signals.came(signal.SIGTERM):
+            self._stopped_at = time.monotonic()
         self._facts = attrs.evolve(
             self._facts, exit_code=self.code, started=started, ended=time.time()
         )
+
+    def on_sigterm(self, pump: Pump) -> None:
+        if not self.stopped:
+            self._stopped_at = time.monotonic()
+            pump.cut()
+            for log in self._logs:
+                log.cut()
+
+    def on_sigterm_to_all(self) -> None:
+        self._transcript.effects_from = (self._stopped_at or 0) - _HEAD_START
 
     def findings(self) -> list[Findings]:
         try:
@@ -122,15 +139,8 @@ class Attempt:
         except RuntimeError:  # No thread is left.
             raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
 
-        def on_sigterm() -> None:
-            if not self.stopped:
-                self.stopped = True
-                pump.cut()
-                for log in self._logs:
-                    log.cut()
-
         try:
-            return supervise(self._options.command, pump, self._signals, on_sigterm)
+            return supervise(self._options.command, pump, self._signals, self)
         finally:
             self._relays = pump.finish()
 

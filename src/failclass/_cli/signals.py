@@ -20,6 +20,7 @@ _POLL = 0.05
 class Received(NamedTuple):
     number: int
     from_terminal: bool
+    sender: int | None = None
 
 
 class Signals:
@@ -48,7 +49,7 @@ class Signals:
     def take(self) -> Received:
         if hasattr(signal, "sigwaitinfo"):
             info = signal.sigwaitinfo(self._held)
-            received = Received(info.si_signo, info.si_code == _SI_KERNEL)
+            received = Received(info.si_signo, info.si_code == _SI_KERNEL, info.si_pid)
         else:
             received = Received(signal.sigwait(self._held), False)
         self.taken.add(received.number)

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from .._text import clean
 from .pump import Pump
@@ -25,9 +26,15 @@ _WRONG_COMMAND = (
 _JUST_WRITTEN = 60
 
 
-def supervise(
-    command: Sequence[str], pump: Pump, signals: Signals, on_sigterm: Callable[[], None]
-) -> int:
+class Job(Protocol):
+    def on_sigterm(self, pump: Pump) -> None:
+        """One came from outside, and is about to be passed on."""
+
+    def on_sigterm_to_all(self) -> None:
+        """It went to every process, so the command may have had it first."""
+
+
+def supervise(command: Sequence[str], pump: Pump, signals: Signals, job: Job) -> int:
     """Give the command's exit code, -N for signal N. Raise `OSError` if it cannot start."""
     die_with_us = _death_pact()
 
@@ -35,18 +42,18 @@ def supervise(
         die_with_us()
         signals.unblock()
 
-    try:
-        child = subprocess.Popen(
-            command,
-            stdout=pump.inlets[0],
-            stderr=pump.inlets[1],
-            close_fds=False,  # MPI launchers hand their workers open descriptors.
-            preexec_fn=prepare,
-        )
-    finally:
-        pump.close_inlets()
     with contextlib.closing(Witness()) as witness:
-        child.returncode = _wait(child.pid, signals, witness, on_sigterm)
+        try:
+            child = subprocess.Popen(
+                command,
+                stdout=pump.inlets[0],
+                stderr=pump.inlets[1],
+                close_fds=False,  # MPI launchers hand their workers open descriptors.
+                preexec_fn=prepare,
+            )
+        finally:
+            pump.close_inlets()
+        child.returncode = _wait(child.pid, pump, signals, witness, job)
     return int(child.returncode)
 
 
@@ -78,18 +85,27 @@ def _death_pact() -> Callable[[], None]:
     return join
 
 
-def _wait(pid: int, signals: Signals, witness: Witness, on_sigterm: Callable[[], None]) -> int:
+def _wait(pid: int, pump: Pump, signals: Signals, witness: Witness, job: Job) -> int:
+    missed: set[int] = {*signal.sigpending()}  # These may have come before the command was there.
     while True:
-        number, from_terminal = signals.take()
+        number, from_terminal, sender = signals.take()
         if number == signal.SIGCHLD:
             # As a container's first process, we inherit every orphan, and must reap it.
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 if reaped[0] == pid:
                     return os.waitstatus_to_exitcode(reaped[1])
             continue
+        if sender == pid and witness.has(number):  # A script's own `kill 0`, as it tidies up.
+            witness.went_to_all(number)
+            signals.taken.discard(number)
+            continue
         if number == signal.SIGTERM:
-            on_sigterm()
+            job.on_sigterm(pump)
+        if (to_all := witness.went_to_all(number)) and number == signal.SIGTERM:
+            job.on_sigterm_to_all()
         with contextlib.suppress(OSError):
             typed = from_terminal and number != signal.SIGHUP  # It signals the command itself.
-            if not witness.reached(pid, number) and not typed:
+            has_it = to_all and number not in missed and os.getpgid(pid) == os.getpgrp()
+            if not typed and not has_it:
                 os.kill(pid, number)
+        missed.discard(number)

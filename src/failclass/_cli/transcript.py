@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 import time
 from collections.abc import Iterator, Sequence
 
@@ -26,7 +27,8 @@ class Transcript:
         self._early, self._late = Scanner(policy), Scanner(policy)
         self._fault: Exception | None = None
         self._lines = self._outlived_lines = 0
-        self._recent: collections.deque[tuple[int, int]] = collections.deque()  # Second, lines.
+        self._recent: collections.deque[tuple[float, int]] = collections.deque()  # Time, lines.
+        self.effects_from = math.inf  # Errors heard from this time on may be the signal's.
 
     def feed(self, data: bytes, late: bool = False) -> None:
         """`late` output came after SIGTERM."""
@@ -57,7 +59,7 @@ class Transcript:
         )
 
     def _count_lines(self, data: bytes) -> None:
-        now, recent = int(time.monotonic()), self._recent
+        now, recent = round(time.monotonic(), 1), self._recent
         self._lines += data.count(b"\n")
         if recent and recent[-1][0] == now:
             recent.pop()
@@ -72,7 +74,10 @@ class Transcript:
         # A signal to the whole job can reach the command, and its handler, before it reaches us.
         if entry.rule.category is Category.CANCELLED:
             return interrupted
-        return not line or line > self._outlived_lines
+        if not line or self.effects_from == math.inf:
+            return not line or line > self._outlived_lines
+        in_time = [lines for moment, lines in self._recent if moment < self.effects_from]
+        return self._outlived_lines < line <= max(in_time, default=0)
 
     def _notices(self, late: Findings) -> Iterator[Finding]:
         """Give the platform's own lines. That the job then failed is no reason to doubt them."""

@@ -23,18 +23,21 @@ class Witness:
         self._seen: set[int] = set()
         self._process = _start()
 
-    def reached(self, pid: int, number: int) -> bool:
-        """Whether the signal that we just took has reached that process too."""
+    def has(self, number: int) -> bool:
+        return bool(self._process and _pending(self._process[0]) >> (number - 1) & 1)
+
+    def went_to_all(self, number: int) -> bool:
+        """Ask once for each signal that we take."""
         if number in self._watched and number not in self._seen and self._process:
             time.sleep(_SPREAD)
-            if pending := _pending(self._process[0]):
-                self._seen |= {each for each in self._watched if pending >> (each - 1) & 1}
+            if pending := set(filter(self.has, self._watched)):
+                self._seen |= pending
                 self.close()  # Only a new one can show the same signal again.
                 self._process = _start()
         seen = number in self._seen
         # What we were not sent ourselves must not hide a later signal that we are.
         self._seen = (self._seen & signal.sigpending()) - {number}
-        return seen and os.getpgid(pid) == os.getpgrp()
+        return seen
 
     def close(self) -> None:
         if self._process:
