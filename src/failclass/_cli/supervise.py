@@ -1,30 +1,40 @@
-"""Run a command, pass its output and signals through, and let a listener read along."""
+"""Run a command to its end, and pass signals on to it."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
-import select
+import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
-from .output import Output
+from .._text import clean
+from .pump import Pump
 from .signals import Signals
+from .witness import Witness
 
-_READ = 1 << 20  # More than a pipe holds, so that one read empties it.
-_MAX_PARTIAL = 1 << 16
-_GRACE = 1.0  # For children that are still writing their last words when the command ends.
-_POLL_MS = 50
 _PR_SET_PDEATHSIG = 1
+_WRONG_COMMAND = (
+    *(errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG),
+    *(errno.EACCES, errno.EPERM, errno.ENOEXEC, errno.E2BIG),
+)
+_JUST_WRITTEN = 60
 
 
-def supervise(
-    command: Sequence[str], listen: Callable[[bytes], None], output: Output, signals: Signals
-) -> int:
+class Job(Protocol):
+    def on_sigterm(self, pump: Pump) -> None:
+        """One came from outside, and is about to be passed on."""
+
+    def on_sigterm_to_all(self) -> None:
+        """It went to every process, so the command may have had it first."""
+
+
+def supervise(command: Sequence[str], pump: Pump, signals: Signals, job: Job) -> int:
     """Give the command's exit code, -N for signal N. Raise `OSError` if it cannot start."""
     die_with_us = _death_pact()
 
@@ -32,23 +42,29 @@ def supervise(
         die_with_us()
         signals.unblock()
 
-    child = subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT if _same_file(1, 2) else subprocess.PIPE,
-        close_fds=False,  # MPI launchers hand their workers open descriptors.
-        preexec_fn=prepare,
-    )
-    pipes = {pipe.fileno(): fd for fd, pipe in ((1, child.stdout), (2, child.stderr)) if pipe}
-    pump = threading.Thread(target=_pump, args=(pipes, listen, output))
-    output.idle.clear()
-    pump.start()
-    try:
-        child.returncode = _wait(child.pid, signals)
-    finally:
-        output.idle.set()
-        pump.join()
+    with contextlib.closing(Witness()) as witness:
+        try:
+            child = subprocess.Popen(
+                command,
+                stdout=pump.inlets[0],
+                stderr=pump.inlets[1],
+                close_fds=False,  # MPI launchers hand their workers open descriptors.
+                preexec_fn=prepare,
+            )
+        finally:
+            pump.close_inlets()
+        child.returncode = _wait(child.pid, pump, signals, witness, job)
     return int(child.returncode)
+
+
+def why_not_started(program: str, error: OSError) -> str:
+    """The rule `storage.cannot-start` knows the words for a fault that may pass."""
+    passing = error.errno not in _WRONG_COMMAND
+    if error.errno in (errno.ENOEXEC, errno.EACCES):  # As with a file that is half copied.
+        with contextlib.suppress(OSError):
+            path = shutil.which(program, os.F_OK) or ""
+            passing = abs(time.time() - os.stat(path).st_ctime) < _JUST_WRITTEN
+    return f"cannot run {clean(program, 120)}{' just now' * passing}: {error.strerror}"
 
 
 def _death_pact() -> Callable[[], None]:
@@ -69,58 +85,27 @@ def _death_pact() -> Callable[[], None]:
     return join
 
 
-def _same_file(one: int, other: int) -> bool:
-    try:
-        return os.path.sameopenfile(one, other)
-    except OSError:
-        return False
-
-
-def _wait(pid: int, signals: Signals) -> int:
+def _wait(pid: int, pump: Pump, signals: Signals, witness: Witness, job: Job) -> int:
+    missed: set[int] = {*signal.sigpending()}  # These may have come before the command was there.
     while True:
-        number, from_terminal = signals.take()
+        number, from_terminal, sender = signals.take()
         if number == signal.SIGCHLD:
             # As a container's first process, we inherit every orphan, and must reap it.
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 if reaped[0] == pid:
                     return os.waitstatus_to_exitcode(reaped[1])
-        elif not from_terminal or number == signal.SIGHUP:  # It signals the command itself.
-            with contextlib.suppress(OSError):
+            continue
+        if sender == pid and witness.has(number):  # A script's own `kill 0`, as it tidies up.
+            witness.went_to_all(number)
+            signals.taken.discard(number)
+            continue
+        if number == signal.SIGTERM:
+            job.on_sigterm(pump)
+        if (to_all := witness.went_to_all(number)) and number == signal.SIGTERM:
+            job.on_sigterm_to_all()
+        with contextlib.suppress(OSError):
+            typed = from_terminal and number != signal.SIGHUP  # It signals the command itself.
+            has_it = to_all and number not in missed and os.getpgid(pid) == os.getpgrp()
+            if not typed and not has_it:
                 os.kill(pid, number)
-
-
-def _pump(pipes: dict[int, int], listen: Callable[[bytes], None], output: Output) -> None:
-    partial = dict.fromkeys(pipes, b"")
-    deadline = None
-    readable = select.poll()  # `select` refuses descriptors from 1024 on.
-    for pipe in pipes:
-        readable.register(pipe, select.POLLIN)
-        os.set_blocking(pipe, False)
-    while pipes:
-        if deadline is None and output.idle.is_set():
-            deadline = time.monotonic() + _GRACE
-        last_round = deadline is not None and time.monotonic() > deadline
-        readable.poll(_POLL_MS)
-        # Errors are read first and heard last: older output must not look like work after them.
-        for pipe, data in reversed([(pipe, _read(pipe)) for pipe in reversed(pipes)]):
-            if data:
-                output.write(pipes[pipe], data)
-                data = partial[pipe] + data
-                end = data.rfind(b"\n") + 1
-                end = len(data) if len(data) - end > _MAX_PARTIAL else end
-                listen(data[:end])
-                partial[pipe] = data[end:]
-            elif data is not None:
-                readable.unregister(pipe)
-                del pipes[pipe]
-        if last_round:
-            break
-    for rest in filter(None, partial.values()):
-        listen(rest + b"\n")
-
-
-def _read(pipe: int) -> bytes | None:
-    try:
-        return os.read(pipe, _READ)
-    except BlockingIOError:
-        return None
+        missed.discard(number)
