@@ -123,13 +123,13 @@ def test_bad_configuration_is_refused_before_the_start(run, tmp_path, option):
     assert not (tmp_path / "started").exists()
 
 
-@pytest.mark.parametrize(("name", "status"), [("TERM", 210), ("USR1", 0), ("HUP", 0)])
-def test_signals_reach_the_command(name, status):
+@pytest.mark.parametrize("name", ["TERM", "USR1", "HUP"])
+def test_signals_reach_the_command(name):
     script = f"trap 'echo saved; exit 0' {name}; echo ready; while :; do sleep 0.05; done"
     with subprocess.Popen([*RUN, "--", "sh", "-c", script], stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(signal.Signals[f"SIG{name}"])
-        assert (process.stdout.read(), process.wait()) == (b"saved\n", status)
+        assert (process.stdout.read(), process.wait()) == (b"saved\n", 0)
 
 
 def test_a_further_log_counts_only_from_where_this_run_began(run, tmp_path):

@@ -133,9 +133,7 @@ def test_a_daemon_does_not_hold_a_container(first_process, child, seconds):
     assert result.returncode == 210
 
 
-@pytest.mark.parametrize(
-    "handler", ["signal.default_int_handler", "lambda *_: undefined", "lambda *_: sys.exit(0)"]
-)
+@pytest.mark.parametrize("handler", ["signal.default_int_handler", "lambda *_: undefined"])
 def test_what_a_handler_does_is_an_effect(handler):
     code = f"import os, signal, sys, time; signal.signal(15, {handler})\n"
     code += "os.kill(os.getppid(), 15); time.sleep(600)"

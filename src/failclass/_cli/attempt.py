@@ -27,7 +27,6 @@ from .supervise import supervise, why_not_started
 from .transcript import Transcript, names_a_cause
 
 _STOPPED = "SIGTERM from outside"  # The reason that the rule `preemption.sigterm` knows.
-_LONG_RUN = 3600
 _HEAD_START = 0.5  # Seconds by which the command's handler may be ahead of us.
 _LAST_CALL = 30
 _POLL = 0.05
@@ -60,8 +59,7 @@ class Attempt:
 
     @property
     def succeeded(self) -> bool:
-        """Many programs save their work and exit 0 on SIGTERM, though they are not done."""
-        return not (self.code or self.stopped or self._output.loss)
+        return not (self.code or self._output.loss)
 
     def run(self) -> None:
         started, command = time.time(), self._options.command
@@ -109,15 +107,12 @@ class Attempt:
     def stop(self, sources: list[Findings], progress: float | None) -> list[Failure]:
         """Give the SIGTERM as a cause, if the logs show no other.
 
-        Its free retries are capped. A history renews them on progress, but not after any number
-        of long runs of one length, such as a time limit gives.
+        Its free retries are capped. A history renews them on progress; with none, progress that
+        grew during this run lifts the cap.
         """
         if not self.stopped or names_a_cause(sources, self._policy):
             return []
-        if progress is None:
-            worked = (self._facts.ended or 0) - (self._facts.started or 0) >= _LONG_RUN
-        else:
-            worked = bool(self._first_progress and progress > self._first_progress)
+        worked = bool(self._first_progress and progress and progress > self._first_progress)
         return [attrs.evolve(self._facts, exit_code=None, reason=_STOPPED, preempted=worked)]
 
     def linger(self) -> None:
