@@ -1,6 +1,8 @@
 import contextlib
 import time
 
+from celery.exceptions import Retry
+
 from failclass import History, classify
 
 
@@ -17,4 +19,6 @@ def by_cause(task, policy=None):
         if decision.verdict == "abort":
             raise
         headers = {**headers, "failclass": decision.history.to_dict()}
-        task.retry(exc=error, countdown=decision.delay, headers=headers, max_retries=10**6)
+        # `task.retry` would spend `max_retries`, which is the budget for a worker's death.
+        task.signature_from_request(countdown=decision.delay, headers=headers).apply_async()
+        raise Retry(exc=error, when=decision.delay) from error

@@ -8,6 +8,7 @@
     sbatch --nodes=2 slurm_requeue.py python train.py
 
 It keeps the logs and the history in failclass-JOBID/, and reads failclass.toml if there is one.
+The command may write its last saved step to the file that $FAILCLASS_PROGRESS_FILE names.
 """
 
 import math
@@ -29,6 +30,8 @@ STATE = Path(f"failclass-{JOB}")
 if "SLURM_ARRAY_TASK_ID" in os.environ:  # One task has the array's number, which means them all.
     JOB = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
 RUN = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+PROGRESS = (STATE / "progress").absolute()
+HURRIED_BYTES = 8_000_000  # Of all logs together, when Slurm is about to kill this script.
 
 
 def ignore_sigterm():
@@ -47,6 +50,38 @@ def field(record, name):
     return found[1] if found else ""
 
 
+def both_ends(path, size):
+    """The start shows where the job resumed, and the end how it died."""
+    with open(path, "rb") as file:
+        start = file.read(size // 2)
+        if path.stat().st_size <= size:
+            return start + file.read()
+        file.seek(-size // 2, os.SEEK_END)
+        return start.rpartition(b"\n")[0] + b"\n" + file.read().partition(b"\n")[2]
+
+
+def progress():
+    try:
+        return float(PROGRESS.read_text().split()[-1])
+    except (OSError, ValueError, IndexError):
+        return None
+
+
+def spare_hosts():
+    """Count the nodes that could replace one of ours. Without one, an exclusion is for ever."""
+    record = slurm("scontrol", "show", "job", JOB)
+    if field(record, "ReqNodeList"):
+        return 0
+    ours = slurm("scontrol", "show", "hostnames").split()
+    excluded = field(record, "ExcNodeList")
+    taken = ours + (slurm("scontrol", "show", "hostnames", excluded).split() if excluded else [])
+    table = slurm("sinfo", "-hN", "-p", field(record, "Partition"), "-o", "%N %t %c %m %f %G")
+    rows = [line.split() for line in table.splitlines()]
+    kinds = [kind for node, _, *kind in rows if node in ours]
+    well = [row for row in rows if not re.match(r"down|dr|fail|inval|.*\*", row[1])]
+    return len({node for node, _, *kind in well if node not in taken and kind in kinds})
+
+
 def run(command, policy):
     """Give all that the run left behind, or nothing if it succeeded."""
     stopping = threading.Event()
@@ -57,7 +92,8 @@ def run(command, policy):
     with open("/proc/self/fd/2", "rb") as output:
         output.seek(0, os.SEEK_END)
         srun = ["srun", "--kill-on-bad-exit", "--label", f"--output={logs}/%n.log"]
-        code = subprocess.run([*srun, *command]).returncode
+        env = os.environ | {"FAILCLASS_PROGRESS_FILE": str(PROGRESS)}
+        code = subprocess.run([*srun, *command], env=env).returncode
         record = slurm("scontrol", "show", "job", JOB)
         state = field(record, "JobState")
         if state == "COMPLETING":
@@ -69,8 +105,14 @@ def run(command, policy):
         # srun gives the highest code of all tasks, so 143 is from those that it stopped itself.
         own = None if code == 128 + signal.SIGTERM else code
         # By number, as %N gives the machine's own name, which Slurm may not take for a node's.
-        for number, node in enumerate(slurm("scontrol", "show", "hostnames").split()):
-            if (path := logs / f"{number}.log").exists():
+        nodes = slurm("scontrol", "show", "hostnames").split()
+        for number, node in enumerate(nodes):
+            if not (path := logs / f"{number}.log").exists():
+                continue
+            if stopped:
+                log = both_ends(path, HURRIED_BYTES // len(nodes))
+                left.append(Failure(log=log, host=node, exit_code=own, source=str(path)))
+            else:
                 left.append(scan_file(path, policy, Failure(host=node, exit_code=own)))
         # Read last, so as not to miss a scancel that came meanwhile.
         left.append(Failure(log=output.read(), exit_code=code, source="job output"))
@@ -104,7 +146,8 @@ def main():
     started = time.monotonic()
     if not (left := run(sys.argv[1:], policy)):
         return 0
-    decision = classify(left, policy, history, runtime=time.monotonic() - started)
+    facts = {"runtime": time.monotonic() - started, "progress": progress()}
+    decision = classify(left, policy, history, spare_hosts=spare_hosts(), **facts)
     write_history(STATE / "history.json", decision.history)
     print(f"failclass: {decision}", flush=True)
     return act(decision)

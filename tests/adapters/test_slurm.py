@@ -408,3 +408,19 @@ def test_a_damaged_row_does_not_swallow_the_next():
 def test_a_step_that_slurm_ended_after_another_failed_only_followed(other, step, stopped_for):
     *_, last = from_slurm(table("7|FAILED|1:0|a", other, f"7.1|{step}|a"))
     assert (last.source, last.stopped_for) == ("Slurm step 7.1", stopped_for)
+
+
+@pytest.mark.parametrize(
+    ("rows", "codes"),
+    [
+        (["7|FAILED|2:0|a", "7.0|CANCELLED|0:2|a"], [2, -2]),
+        (["7|FAILED|1:0|a", "7.0|CANCELLED|0:1|a"], [1, -1]),
+        (["7|FAILED|130:0|a", "7.0|CANCELLED|0:2|a"], [130]),
+        (["7|FAILED|139:0|a", "7.0|CANCELLED|0:11|a"], [139]),
+        (["7|FAILED|11:0|a", "7.0|CANCELLED|0:11|a", "7.1|FAILED|210:0|a"], [11, -11, 210]),
+    ],
+)
+def test_sacct_keeps_the_top_bit_from_25_11(rows, codes):
+    left = from_slurm(table(*rows))
+    assert [failure.exit_code for failure in left] == codes
+    assert outcome(table(*rows)).startswith("count_and_retry")

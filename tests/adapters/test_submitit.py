@@ -115,3 +115,26 @@ def test_wrong_arguments_are_refused(job):
         from_submitit(RuntimeError())
     with pytest.raises(ValueError, match="has not ended"):
         from_submitit(job({}, done=False))
+
+
+@pytest.mark.parametrize("state", ["SUSPENDED", "STOPPED", "REQUEUE_HOLD", "RESIZING"])
+def test_a_job_that_submitit_takes_for_done_may_still_run(job, state):
+    with pytest.raises(ValueError, match="has not ended"):
+        from_submitit(job({"killed": True}, state=state))
+
+
+def test_a_preempted_job_has_ended_though_submitit_waits(job):
+    preempted = job({"killed": True, "stderr": ""}, state="PREEMPTED", done=False)
+    assert classify(from_submitit(preempted)).verdict == "retry"
+
+
+def test_the_caller_may_know_of_an_end_that_no_accounts_show(job):
+    killed = job({"killed": True, "stderr": ECC}, state=None, done=False)
+    assert classify(from_submitit(killed, ended=True)).category == "hardware"
+
+
+def test_a_completed_jobs_result_is_waited_for(job):
+    completed = job({"killed": True}, state="COMPLETED")
+    task = completed.task(0)
+    task.exception = task.paths.result_pickle.touch
+    assert from_submitit(completed) == []

@@ -89,6 +89,8 @@ def work(folder, rank=0):
         raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
     if action == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
+    while action == "linger" and not Path(folder, "leave").exists():
+        time.sleep(0.2)
     while action == "wait":
         signal.pause()
     return "done"

@@ -39,3 +39,10 @@ def test_a_killed_process_is_not_seen(worker_log, tmp_path):
         1,
         [],
     )
+
+
+def test_a_free_retry_leaves_the_budget_for_a_workers_death(worker_log, tmp_path):
+    from celery_app import survivor
+
+    folder = Story("ecc kill finish", []).write(tmp_path)
+    assert survivor.delay(folder).get(timeout=TIMEOUT) == "done"

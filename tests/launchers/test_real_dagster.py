@@ -25,3 +25,7 @@ def test_the_example(story, tmp_path):
 def test_a_killed_process_is_left_to_the_retry_policy_of_the_op(importable, tmp_path):
     succeeded, output = run_job(Story("kill finish", []), tmp_path)
     assert (succeeded, runs(tmp_path), verdicts_in(output)) == (True, 2, [])
+
+
+def test_a_free_retry_leaves_the_budget_for_a_death(importable, tmp_path):
+    assert run_job(Story("ecc kill finish", []), tmp_path)[0]

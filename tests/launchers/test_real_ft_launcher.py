@@ -13,7 +13,7 @@ pytestmark = pytest.mark.launcher
 
 def launch(folder, port, *options):
     command = [sys.executable, EXAMPLES / "ft_launcher_restart.py", "--nproc-per-node=1"]
-    command += ["--max-restarts=1000", f"--rdzv-endpoint=127.0.0.1:{port}", *options]
+    command += [f"--rdzv-endpoint=127.0.0.1:{port}", *options]
     command += [scripted_job.__file__, folder]
     return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, timeout=TIMEOUT)
 
@@ -35,3 +35,11 @@ def test_a_bug_on_one_node_stops_the_other(importable, tmp_path):
         healthy, failed = pool.map(node, (1, 2))
     assert (verdicts_in(failed.stdout), runs(tmp_path, rank=1)) == (["abort"], 1)
     assert (verdicts_in(healthy.stdout), healthy.returncode) == ([], 93)
+
+
+def test_the_launchers_own_tracker_does_not_end_free_retries(importable, tmp_path):
+    story = Story("ecc ecc ecc finish", ["retry"] * 3)
+    (tmp_path / "iteration").write_text("0")
+    option = f"--ft-checkpoint-iteration-file={tmp_path}/iteration"
+    run = launch(story.write(tmp_path), 29802, "--nnodes=1", option)
+    story.check(tmp_path, run.stdout, run.returncode == 0)

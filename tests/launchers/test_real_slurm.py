@@ -41,7 +41,9 @@ if int(os.environ["SLURM_PROCID"]) + 1 == int(os.environ.get("SLURM_NTASKS", 1))
     pathlib.Path(f"running-{run}").touch()
     if action == "bug":
         print(lossess)
-    if action == "killed":
+    if action == "advance":
+        pathlib.Path(os.environ["FAILCLASS_PROGRESS_FILE"]).write_text(str(run + 1))
+    if action in ("killed", "advance"):
         os.kill(os.getpid(), signal.SIGKILL)
     if action == "ecc":
         raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
@@ -254,13 +256,30 @@ def test_script_overrules_slurms_own_requeue_when_the_budget_is_spent(cluster, s
     assert job["JobState"] == "CANCELLED"
 
 
-def test_script_excludes_a_failed_node(cluster, sbatch):
+def test_script_excludes_no_node_that_the_job_cannot_do_without(cluster, sbatch):
     job = sbatch(REQUEUE, "wait finish", "--nodes=2")
     job.wait_for_file("running-0")
     cluster.set_node("n2", "down")
     cluster.wait("the requeue", lambda: job["JobState"] == "PENDING")
-    assert job["ExcNodeList"] == "n2"
-    assert "failclass: retry (hardware)" in job.output.read_text()
+    cluster.wait("the verdict", lambda: "failclass: retry (hardware)" in job.output.read_text())
+    cluster.set_node("n2", "resume")
+    assert history(job) == ["retry hardware"]
+    assert (job["JobState"], job["ExcNodeList"]) == ("COMPLETED", "(null)")
+
+
+def test_script_refills_the_budget_of_a_job_that_advances(sbatch, tmp_path):
+    (tmp_path / "failclass.toml").write_text("max_failures = 1\nbackoff = 0")
+    job = sbatch(REQUEUE, "advance advance finish")
+    assert history(job) == ["count_and_retry unknown"] * 2
+
+
+def test_script_requeues_in_time_though_the_log_is_huge(cluster, sbatch, tmp_path):
+    job = sbatch(REQUEUE, "wait finish", "--nodelist=n1")
+    job.wait_for_file("running-0")
+    os.truncate(tmp_path / f"failclass-{job.id}/run-0/0.log", 1 << 40)  # Sparse.
+    cluster.preempt()
+    assert history(job) == ["retry preemption"]
+    assert job["JobState"] == "COMPLETED"
 
 
 def test_script_requeues_only_its_own_task_of_an_array(cluster, sbatch, tmp_path):

@@ -1,10 +1,13 @@
 """The submitit example and its adapter, against a real Slurm."""
 
+import concurrent.futures
 import os
+import threading
+import time
 
 import pytest
-from scripted_job import POLICY, Story, policy_in, work
-from slurm_cluster import Cluster
+from scripted_job import POLICY, Story, policy_in, runs, work
+from slurm_cluster import PATIENCE, Cluster
 
 from failclass import classify
 from failclass.adapters import from_submitit
@@ -102,3 +105,49 @@ def test_a_lost_node_is_free(cluster, tmp_path):
     cluster.wait("the job's end", lambda: job.done(force_check=True))
     decision = classify(from_submitit(job))
     assert (decision.verdict, decision.category) == ("retry", "hardware")
+
+
+def in_background(story, folder, **parameters):
+    from submitit_restart import run
+
+    future = concurrent.futures.Future()
+    arguments = (*job_of(story, folder, **parameters), POLICY)
+    threading.Thread(target=lambda: future.set_result(run(*arguments)), daemon=True).start()
+    return future
+
+
+def jobs_in(folder):
+    return [path.name.removeprefix("host-") for path in folder.glob("host-*")]
+
+
+def test_a_suspended_job_is_not_submitted_again(cluster, tmp_path):
+    import submitit
+
+    future = in_background(Story("linger finish", []), tmp_path)
+    cluster.wait("the job's start", (tmp_path / "run-0-0").exists)
+    (number,) = jobs_in(tmp_path)
+    cluster.run("scontrol", "suspend", number)
+    job = submitit.SlurmJob(tmp_path / "logs", number)
+    cluster.wait("submitit's mistake", lambda: job.done(force_check=True))
+    with pytest.raises(ValueError, match="has not ended"):
+        from_submitit(job)
+    time.sleep(5)
+    cluster.run("scontrol", "resume", number)
+    (tmp_path / "leave").touch()
+    assert (future.result(PATIENCE), runs(tmp_path)) == (["done"], 1)
+
+
+def test_a_preemption_with_no_requeue_is_free(cluster, tmp_path, capsys):
+    options = {"slurm_additional_parameters": {"nodelist": "n1"}}
+    future = in_background(Story("wait finish", []), tmp_path, **options)
+    cluster.wait("the job's start", (tmp_path / "run-0-0").exists)
+    cluster.preempt()
+    assert (future.result(PATIENCE), len(jobs_in(tmp_path))) == (["done"], 2)
+    assert "retry (preemption)" in capsys.readouterr().out
+
+
+def test_the_last_host_is_not_excluded(cluster, tmp_path):
+    from submitit_restart import run
+
+    assert run(*job_of(Story("ecc finish", []), tmp_path), POLICY, exclude=["n2"]) == ["done"]
+    assert [path.read_text() for path in tmp_path.glob("host-*")] == ["n1", "n1"]

@@ -40,6 +40,7 @@ _STATES = (
 _STATE_BY_REASON = {"TimeLimit": "TIMEOUT", "NodeDown": "NODE_FAIL", "OutOfMemory": "OUT_OF_MEMORY"}
 _MAX_BREAKS = 100  # In one row. A --wrap script in SubmitLine may have many.
 _SIGTERM = 15
+_MAX_COMMON_CODE = 3
 _MAX_SIGNAL = 64  # Out of memory is given as "signal" 125.
 
 
@@ -322,12 +323,21 @@ def _exit_code(row: _Row, run: _Run) -> int | None:
     code, signal = _status(row)
     if signal:
         return -signal if signal <= _MAX_SIGNAL else None
-    # sacct drops the top bit. If a step died of signal 11, the script's 11 was srun's 139.
-    statuses = itertools.chain([_status(run.job, "derivedexitcode")], map(_status, run.steps))
-    is_script = "." not in row["jobid"] or row["jobid"].endswith(".batch")
-    if is_script and not _is_scontrols(row) and 0 < code <= _MAX_SIGNAL and (0, code) in statuses:
-        return code + 128
-    return code or None
+    return code + 128 if _lost_top_bit(code, row, run) else code or None
+
+
+def _lost_top_bit(code: int, row: _Row, run: _Run) -> bool:
+    """Before 25.11, sacct drops it: if a step died of signal 11, the script's 11 was srun's 139.
+
+    The text does not name its release, so a code that programs often choose is taken as it is.
+    """
+    is_script = "." not in row["jobid"] or _is_script(row)
+    if not is_script or _is_scontrols(row) or not _MAX_COMMON_CODE < code <= _MAX_SIGNAL:
+        return False
+    statuses = [_status(other) for other in (run.job, *run.steps)]
+    if any(other >= 128 for other, _ in statuses):
+        return False  # This sacct keeps the bit.
+    return (0, code) in (*statuses, _status(run.job, "derivedexitcode"))
 
 
 def _as_shell(code: int) -> int:

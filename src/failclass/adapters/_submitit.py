@@ -16,26 +16,40 @@ _REQUEUED = re.compile(
     rb": this job is (?:preempted|timed-out)\.| DUE TO (?:JOB REQUEUE|PREEMPTION|NODE FAILURE)"
 )
 _CHUNK = 1 << 18
+# submitit takes a job in these states for done, and a PREEMPTED one for not done.
+_STILL_QUEUED = (
+    *("SUSPENDED", "STOPPED", "RESIZING", "SIGNALING", "CONFIGURING", "STAGE_OUT", "EXPEDITING"),
+    *("REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT"),
+)
 
 
-def from_submitit(job: Any, policy: Policy | None = None) -> list[Failure | Findings]:
+def from_submitit(
+    job: Any, policy: Policy | None = None, *, ended: bool = False
+) -> list[Failure | Findings]:
     """Read every task of a job that has ended. Success gives no failure.
 
     `job.exception()` gives only the lowest task that failed, which may merely have followed.
     The logs of tasks that were killed are scanned at once: give the `policy` that will decide.
+    Set `ended` if you know that the job has left Slurm's queue, whatever the accounts say.
     """
     Scanner(policy)  # Refuses a wrong policy now, not only on the day that there is a log.
     if not all(hasattr(job, name) for name in ("num_tasks", "task", "done", "get_info")):
         raise TypeError(f"from_submitit takes a submitit Job, not {type(job).__name__}")
-    if not job.done():
+    done, info = job.done(), job.get_info()  # `done` also refreshes a network disk's listing.
+    if info.get("State") in _STILL_QUEUED and hasattr(job, "watcher"):
+        job.watcher.clear()  # It never asks again about a job that it took for done.
+        done, info = job.done(), job.get_info()
+    state = info.get("State")
+    if not (ended or state == "PREEMPTED" or (done and state not in _STILL_QUEUED)):
         raise ValueError("the job has not ended; wait for it first")
-    info = job.get_info()
     nodes = info.get("NodeList", "")
     facts = Failure(host=nodes if re.fullmatch(r"[\w.-]+", nodes) else None)
     left: list[Failure | Findings] = []
     killed = []
     for rank in range(job.num_tasks):
         task = job.task(rank)
+        if state == "COMPLETED" and not os.path.exists(task.paths.result_pickle):
+            task.exception()  # Waits for a result that a slow disk does not show yet.
         if not os.path.exists(task.paths.result_pickle):  # `exception` would wait 15 s for it.
             killed.append(rank)
         elif error := task.exception():

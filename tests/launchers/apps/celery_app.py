@@ -11,3 +11,9 @@ app = Celery(broker=REDIS, backend=REDIS)
 def train(self, folder):
     with by_cause(self, policy_in(folder)):
         return work(folder)
+
+
+@app.task(bind=True, max_retries=1, retry_on_worker_lost=True, default_retry_delay=0)
+def survivor(self, folder):
+    with by_cause(self, policy_in(folder)):
+        return work(folder)
