@@ -41,7 +41,7 @@ DiagnosisAgent.diagnose_training_failure = diagnose
 args = elastic_run.parse_args(None)
 replaceable = bool(os.environ.get("DLROVER_MASTER_ADDR")) and not args.standalone
 # Each node has its own delay, and the first to come back must outwait the last.
-args.rdzv_conf = f"join_timeout={(policy.max_backoff or 0) + 600:.0f},{args.rdzv_conf}".rstrip(",")
+args.rdzv_conf = f"join_timeout={policy.max_backoff + 600:.0f},{args.rdzv_conf}".rstrip(",")
 try:
     elastic_run.run(args)
 except ChildFailedError:

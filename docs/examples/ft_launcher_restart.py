@@ -20,7 +20,7 @@ def parse_args(argv, native=launcher.parse_args):
     # The launcher's own two limits count free retries too.
     args.max_restarts, args.ft_max_no_progress_cycles = 10**6, 0
     # Each node has its own delay, and the first to come back must outwait the last.
-    timeout = (policy.max_backoff or 0) + 600
+    timeout = policy.max_backoff + 600
     args.rdzv_conf = f"join_timeout={timeout:.0f},{args.rdzv_conf}".rstrip(",")
     return args
 
