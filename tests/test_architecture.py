@@ -18,7 +18,8 @@ from failclass._read.events import Chain, Line, LoggedException
 
 PACKAGE = Path(failclass.__file__).parent
 STAGES = ["_read", "_match", "_judge", "_scanner", "_blame", "_decide", "_classify", "__init__"]
-EDGE = {"files", "adapters", "testing", "_check", "_cli", "_backtest", "__main__"}
+EDGE = {"files", "adapters", "integrations", "testing", "_check", "_cli", "_backtest", "__main__"}
+HOSTS = {"airflow", "celery", "dagster", "parsl", "prefect", "stamina", "tenacity"}
 
 
 def imports(path):
@@ -86,6 +87,7 @@ def test_nothing_else_is_needed_at_run_time():
     allowed = {*sys.stdlib_module_names, "attrs", "regex", "tomli", "tomllib"}
     for path, found in IMPORTS.items():
         extra = {"hypothesis"} if part(path) == "testing" else set()
+        extra |= HOSTS & {path.stem} if part(path) == "integrations" else set()
         assert found - OWN[path] <= allowed | extra, path
 
 

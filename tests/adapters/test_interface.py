@@ -1,4 +1,4 @@
-"""The shipped adapters are written as a stranger's would be."""
+"""The shipped adapters and plug-ins are written as a stranger's would be."""
 
 import ast
 import inspect
@@ -11,11 +11,21 @@ import pytest
 from samples import ECC, RESET
 
 import failclass
-from failclass import Failure, Findings, Verdict, adapters, classify, files, mark_stopped_peers
+from failclass import (
+    Failure,
+    Findings,
+    Verdict,
+    adapters,
+    classify,
+    files,
+    integrations,
+    mark_stopped_peers,
+)
 from failclass._failure import PHASES
 from failclass._policy import WAIVABLE_LAWS
 
 MODULES = sorted(Path(adapters.__file__).parent.glob("*.py"))
+MODULES += sorted(Path(integrations.__file__).parent.glob("*.py"))
 SHIPPED = [getattr(adapters, name) for name in adapters.__all__ if name.startswith("from_")]
 PUBLIC = {None: failclass.__all__, "files": files.__all__}
 # The ways into a snapshot, findings and a history.
@@ -43,7 +53,7 @@ def trespasses(source):
             yield ast.unparse(node)
 
 
-@pytest.mark.parametrize("path", MODULES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", MODULES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_only_public_names_are_used(path):
     assert list(trespasses(path.read_text("utf-8"))) == []
 

@@ -1,5 +1,6 @@
 """A job that fails as it is told to, and the stories that every orchestrator is put through."""
 
+import asyncio
 import os
 import re
 import signal
@@ -94,6 +95,11 @@ def work(folder, rank=0):
     while action == "wait":
         signal.pause()
     return "done"
+
+
+async def work_async(folder):
+    await asyncio.sleep(0)
+    return work(folder)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,25 @@
-"""The Airflow example, under `dag.test()` with SQLite: one task for each story."""
+"""The Airflow plug-in, under `dag.test()` with SQLite: one task for each story."""
 
 import contextlib
+import importlib.metadata
 import os
 import sqlite3
 import subprocess
 import sys
 
 import pytest
-from scripted_job import APPS, STORIES, TIMEOUT, runs, verdicts_in
+from scripted_job import APPS, STORIES, TIMEOUT, Story, runs, verdicts_in
 
 pytestmark = pytest.mark.launcher
+
+# The async task has its policy from the DAG's `default_args`.
+TASKS = {**STORIES, "async": Story("reset bug finish", ["count_and_retry", "abort"])}
 
 
 @pytest.fixture(scope="module")
 def home(importable, tmp_path_factory):
     home = tmp_path_factory.mktemp("airflow")
-    for name, story in STORIES.items():
+    for name, story in TASKS.items():
         story.write(home / name)
     env = os.environ | {
         "AIRFLOW_HOME": str(home),
@@ -28,14 +32,15 @@ def home(importable, tmp_path_factory):
     return home
 
 
-@pytest.mark.parametrize("name", STORIES)
-def test_the_example(home, name):
-    story = STORIES[name]
+@pytest.mark.parametrize("name", TASKS)
+def test_a_story(home, name):
+    story = TASKS[name]
     query = "SELECT try_number, state, retry_reason FROM task_instance WHERE task_id = ?"
     with contextlib.closing(sqlite3.connect(home / "airflow.db")) as database:
         tries, state, reason = max(database.execute(query, [name]))
     assert runs(home / name) == len(story.verdicts) + story.succeeds
     story.check_delay(home / name)
-    assert tries == 1 + story.verdicts.count("count_and_retry")  # A free retry uses no try.
+    reschedules = not importlib.metadata.version("apache-airflow").startswith("3.3.")
+    assert tries == runs(home / name) - reschedules * story.verdicts.count("retry")
     assert state == ("success" if story.succeeds else "failed")
     assert story.succeeds or verdicts_in(reason) == ["abort"]

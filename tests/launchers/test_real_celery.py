@@ -1,9 +1,9 @@
-"""The Celery example, with a real worker and Redis."""
+"""The Celery plug-in, with a real worker and Redis."""
 
 import sys
 
 import pytest
-from scripted_job import TIMEOUT, Story, runs, verdicts_in
+from scripted_job import TIMEOUT, WAITING, Story, runs, verdicts_in
 
 pytestmark = pytest.mark.launcher
 
@@ -20,29 +20,48 @@ def worker_log(importable, server, tmp_path_factory):
 
 
 def run_task(story, folder, worker_log):
-    from celery_app import train
+    from celery_app import train, train_patiently
 
     before = worker_log.stat().st_size
-    result = train.delay(story.write(folder)).get(timeout=TIMEOUT, propagate=False)
+    task = train_patiently if story.limits is WAITING else train
+    result = task.delay(story.write(folder)).get(timeout=TIMEOUT, propagate=False)
     return result, worker_log.read_bytes()[before:].decode()
 
 
-def test_the_example(story, worker_log, tmp_path):
+def test_a_story(story, worker_log, tmp_path):
     result, output = run_task(story, tmp_path, worker_log)
     story.check(tmp_path, output, result == "done")
 
 
-def test_a_killed_process_is_not_seen(worker_log, tmp_path):
-    result, output = run_task(Story("kill finish", []), tmp_path, worker_log)
-    assert (type(result).__name__, runs(tmp_path), verdicts_in(output)) == (
-        "WorkerLostError",
-        1,
-        [],
-    )
+@pytest.mark.parametrize(
+    ("actions", "verdicts", "count", "end"),
+    [
+        ("ecc kill finish", ["retry"], 3, "str"),
+        ("reset ecc ecc kill finish", ["count_and_retry", "retry", "retry"], 5, "str"),
+        ("reset kill reset finish", ["count_and_retry", "abort"], 3, "ConnectionResetError"),
+        ("kill ecc kill finish", ["retry"], 3, "WorkerLostError"),
+    ],
+)
+def test_deaths_have_a_budget_of_their_own(actions, verdicts, count, end, worker_log, tmp_path):
+    result, output = run_task(Story(actions, []), tmp_path, worker_log)
+    assert (verdicts_in(output), runs(tmp_path), type(result).__name__) == (verdicts, count, end)
 
 
-def test_a_free_retry_leaves_the_budget_for_a_workers_death(worker_log, tmp_path):
-    from celery_app import survivor
+def test_a_tasks_own_retry_is_left_alone(worker_log):
+    from celery_app import poll
 
-    folder = Story("ecc kill finish", []).write(tmp_path)
-    assert survivor.delay(folder).get(timeout=TIMEOUT) == "done"
+    assert poll.delay().get(timeout=TIMEOUT) == "done"
+
+
+def test_an_eager_task_keeps_its_history(importable, tmp_path):
+    from celery_app import train
+
+    assert train.apply([Story("ecc reset reset finish", []).write(tmp_path)]).failed()
+    assert runs(tmp_path) == 3
+
+
+def test_a_direct_call_is_not_retried(importable, tmp_path):
+    from celery_app import train
+
+    with pytest.raises(ConnectionResetError):
+        train(Story("reset finish", []).write(tmp_path))

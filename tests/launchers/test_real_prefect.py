@@ -1,11 +1,24 @@
-"""The Prefect example, in a flow on a real, temporary server."""
+"""The Prefect plug-in, in a flow on a real, temporary server."""
 
+import asyncio
+import gc
 import time
 
 import pytest
-from scripted_job import DELAY, TIMEOUT, WAITING, policy_in, work
+from scripted_job import (
+    DELAY,
+    POLICY,
+    TIMEOUT,
+    WAITING,
+    Story,
+    policy_in,
+    runs,
+    verdicts_in,
+    work,
+    work_async,
+)
 
-from failclass import classify
+from failclass import Policy, classify
 
 pytestmark = pytest.mark.launcher
 
@@ -20,9 +33,11 @@ def prefect_server():
         yield
 
 
-def test_the_example(story, tmp_path, caplog, monkeypatch):
-    import prefect_retry
+@pytest.mark.parametrize("function", [work, work_async])
+def test_a_story(story, function, tmp_path, caplog, monkeypatch):
     from prefect import flow, task
+
+    from failclass.integrations import prefect as plugin
 
     runtimes = []
 
@@ -30,15 +45,51 @@ def test_the_example(story, tmp_path, caplog, monkeypatch):
         runtimes.append(runtime)
         return classify(*arguments, runtime=runtime)
 
-    monkeypatch.setattr(prefect_retry, "classify", spy)
-    train = task(work, **prefect_retry.by_cause(policy_in(story.write(tmp_path))))
+    monkeypatch.setattr("failclass.integrations._deciding.classify", spy)
+    train = task(function, **plugin.by_cause(policy_in(story.write(tmp_path))))
 
     @flow
     def pipeline():
-        return train(str(tmp_path))
+        return train.submit(str(tmp_path)).result()
 
     began = time.time()
     state = pipeline(return_state=True)
     waited = DELAY if story.limits is WAITING else 0
     assert min(runtimes) > 0 and sum(runtimes) + waited < time.time() - began
     story.check(tmp_path, caplog.text, state.is_completed())
+
+
+def test_the_delay_blocks_no_event_loop_and_no_history_is_left(tmp_path):
+    from prefect import flow, task
+
+    from failclass.integrations import prefect as plugin
+
+    train = task(work_async, **plugin.by_cause(Policy(**WAITING)))
+    folder = Story("reset finish", []).write(tmp_path)
+
+    @flow
+    async def pipeline():
+        training, ticks = asyncio.ensure_future(train(folder)), 0
+        while not training.done():
+            ticks += runs(tmp_path) == 1
+            await asyncio.sleep(0.05)
+        return ticks
+
+    before = set(plugin._HISTORIES)
+    assert asyncio.run(pipeline()) > 10
+    gc.collect()
+    assert set(plugin._HISTORIES) <= before
+
+
+def test_a_task_may_return_a_failed_state(caplog):
+    from prefect import flow, task
+    from prefect.states import Failed
+
+    from failclass.integrations.prefect import by_cause
+
+    @task(**by_cause(POLICY))
+    def train():
+        return Failed(message="ConnectionResetError: [Errno 104] Connection reset by peer")
+
+    assert flow(lambda: train(), name="pipeline")(return_state=True).is_failed()
+    assert verdicts_in(caplog.text) == ["count_and_retry", "abort"]

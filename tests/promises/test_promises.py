@@ -1,5 +1,6 @@
 """What users may rely on. Add to the files in promises/, but never change what is there."""
 
+import ast
 import importlib
 import inspect
 import json
@@ -17,6 +18,7 @@ from failclass import (
     Policy,
     _cli,
     classify,
+    integrations,
     load_policy,
 )
 from failclass._catalog import catalog
@@ -31,11 +33,22 @@ def public_surface():
         module = importlib.import_module(name)
         for public in module.__all__:
             yield from describe(f"{name}.{public}", getattr(module, public))
+    yield from plug_ins()
     commands = _cli._parser()._subparsers._group_actions[0].choices
     for command, parser in commands.items():
         yield from (f"failclass {command} {flag}" for flag in parser._option_string_actions)
     yield from (f"rule {name}" for name in catalog().retired)
     yield from (f"rule {name}" for rule in catalog().rules for name in (rule.id, *rule.aliases))
+
+
+def plug_ins():
+    """Read from the source, since a plug-in cannot be imported without its host."""
+    for path in Path(integrations.__file__).parent.glob("[a-z]*.py"):
+        for node in ast.parse(path.read_text("utf-8")).body:
+            if isinstance(node, (ast.FunctionDef, ast.ClassDef)) and not node.name.startswith("_"):
+                yield (name := f"failclass.integrations.{path.stem}.{node.name}")
+                yield from (f"{name}({item.arg}) {at}" for at, item in enumerate(node.args.args))
+                yield from (f"{name}({item.arg}) keyword" for item in node.args.kwonlyargs)
 
 
 def describe(name, thing):

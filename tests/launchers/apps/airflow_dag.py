@@ -1,22 +1,17 @@
 import os
 
 from airflow.sdk import DAG, task
-from airflow_retry import ByCause
-from scripted_job import STORIES, work
+from scripted_job import STORIES, work, work_async
 
 from failclass import Policy
+from failclass.integrations.airflow import by_cause
 
+HOME = os.environ["AIRFLOW_HOME"]
 
-class Strict(ByCause):
-    def __init__(self, limits):
-        self.policy = Policy(**limits)
-
-
-with DAG("stories") as dag:
+with DAG("stories", default_args=by_cause(Policy(backoff=0))) as dag:
     for name, story in STORIES.items():
-        task(work, task_id=name, retries=5, retry_policy=Strict(story.limits))(
-            os.path.join(os.environ["AIRFLOW_HOME"], name)
-        )
+        task(work, task_id=name, **by_cause(Policy(**story.limits)))(os.path.join(HOME, name))
+    task(work_async, task_id="async")(os.path.join(HOME, "async"))
 
 if __name__ == "__main__":
     dag.test()

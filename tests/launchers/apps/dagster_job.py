@@ -1,14 +1,25 @@
 from dagster import RetryPolicy, job, op
-from dagster_retry import by_cause
-from scripted_job import policy_in, work
+from scripted_job import LIMITS, WAITING, work
+
+from failclass import Policy
+from failclass.integrations.dagster import by_cause
 
 
-@op(config_schema=str, retry_policy=RetryPolicy(max_retries=20))
+@by_cause(op, Policy(**LIMITS), config_schema=str, retry_policy=RetryPolicy(max_retries=1))
 def train(context):
-    with by_cause(context, context.op_config, policy_in(context.op_config), deaths=1):
-        return work(context.op_config)
+    return work(context.op_config)
+
+
+@by_cause(op, Policy(**WAITING), config_schema=str)
+def train_patiently(context):
+    return work(context.op_config)
 
 
 @job
 def pipeline():
     train()
+
+
+@job
+def patient_pipeline():
+    train_patiently.alias("train")()
