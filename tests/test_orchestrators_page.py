@@ -16,7 +16,7 @@ PINS = "".join(path.read_text() for path in [*ROOT.glob(".ci/*/*.txt"), ROOT / "
 
 
 def test_each_orchestrator_in_the_table_has_the_version_that_is_tested():
-    versions = re.findall(r"^\| \[.*?\]\(#.*?\) \| `(\S+)` (\S+) \|", PAGE, re.M)
+    versions = re.findall(r"(?:\||,) `([\w-]+)` (\d[\w.]+)", PAGE)
     assert len(versions) >= 8
     assert [pin for pin in map("==".join, versions) if pin not in PINS.split()] == []
 
@@ -25,3 +25,11 @@ def test_each_orchestrator_in_the_table_has_the_version_that_is_tested():
 def test_an_example_applies_the_delay(path):
     applied = r"decision\.delay|--history[= ]"
     assert re.search(applied, path.read_text("utf-8"))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("src/failclass/integrations/[a-z]*.py")), ids=lambda path: path.stem
+)
+def test_the_page_shows_each_plug_ins_own_line(path):
+    line = re.search("`(.*?)`", path.read_text("utf-8"))[0]
+    assert re.search(rf"^\| \[{path.stem}\]\S+ \| {re.escape(line)} ", PAGE, re.M | re.I)
