@@ -28,7 +28,10 @@ def home(importable, tmp_path_factory):
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
     }
     for command in (["-m", "airflow", "db", "migrate"], [APPS / "airflow_dag.py"]):
-        subprocess.run([sys.executable, *command], env=env, timeout=TIMEOUT, check=True)
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        run = subprocess.run([sys.executable, *command], env=env, timeout=TIMEOUT, **options)
+        assert run.returncode == 0, run.stdout
+    (home / "output").write_text(run.stdout)
     return home
 
 
@@ -38,9 +41,11 @@ def test_a_story(home, name):
     query = "SELECT try_number, state, retry_reason FROM task_instance WHERE task_id = ?"
     with contextlib.closing(sqlite3.connect(home / "airflow.db")) as database:
         tries, state, reason = max(database.execute(query, [name]))
-    assert runs(home / name) == len(story.verdicts) + story.succeeds
-    story.check_delay(home / name)
+    lines = (home / "output").read_text().splitlines()
+    logged = "\n".join(line for line in lines if f"failclass: {name}: " in line)
+    story.check(home / name, logged, state == "success")
     reschedules = not importlib.metadata.version("apache-airflow").startswith("3.3.")
     assert tries == runs(home / name) - reschedules * story.verdicts.count("retry")
     assert state == ("success" if story.succeeds else "failed")
-    assert story.succeeds or verdicts_in(reason) == ["abort"]
+    if reschedules and not story.succeeds:  # 3.3 keeps no reason for a failure.
+        assert verdicts_in(reason) == ["abort"]

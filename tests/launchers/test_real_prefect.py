@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import time
 
 import pytest
@@ -76,7 +77,11 @@ def test_the_delay_blocks_no_event_loop_and_no_history_is_left(tmp_path):
         return ticks
 
     before = set(plugin._HISTORIES)
-    assert asyncio.run(pipeline()) > 10
+    logging.disable()  # pytest keeps the records, and through their exception the task run.
+    try:
+        assert asyncio.run(pipeline()) > 10
+    finally:
+        logging.disable(logging.NOTSET)
     gc.collect()
     assert set(plugin._HISTORIES) <= before
 
