@@ -69,7 +69,7 @@ def examine(
     blamed = blamed._replace(hosts=tuple(filter(is_valid_host, blamed.hosts)))
     phases = {source.phase for source in sources if source.found or source.phase != "run"}
     stated = blamed.root is not None and blamed.root.entry.tier is Tier.STATED
-    first_steps = [(s.epochs or 0, s.steps) for s in sources if s.steps is not None]
+    first_steps = [source.first_step for source in sources if source.first_step]
     started, ended = _times(sources)
     if runtime is None and started is not None and ended is not None:
         runtime = ended - started

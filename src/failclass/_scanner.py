@@ -23,7 +23,7 @@ from ._values import Findings
 _MAX_FOUND = 10
 _MAX_WARNINGS = 4
 _MAX_REASON = 120
-_BATCH = 16
+_BATCH = 64
 _BATCH_SIZE = 1 << 18  # Characters of log. A generator of large logs is read one at a time.
 
 
@@ -133,7 +133,6 @@ class Scan:
         if len(found) > _MAX_FOUND:
             found = tuple(best_few([(f, self._book.by_id[f.rule]) for f in found], _MAX_FOUND))
         shown = [*sorted(warnings.union(unread)), *failure.warnings][:_MAX_WARNINGS]
-        epochs, steps = first_steps[0] or (None, None)
         return Findings(
             digest=self._book.digest,
             found=found,
@@ -147,8 +146,7 @@ class Scan:
             timed_out=tuple(sorted(self._guard.cut_off)),
             warnings=tuple([clean(warning[:4096]) for warning in shown]),
             reason=fit(clean(failure.reason[:4096]), _MAX_REASON) if failure.reason else None,
-            steps=steps,
-            epochs=epochs,
+            first_step=first_steps[0],
             last_words=last_words,
             complained=complained,
         )

@@ -166,9 +166,9 @@ class Findings(Stored):
     """What the rules found in one source: small enough to send to the place that decides.
 
     `digest` names the rules that were used, `followers` counts the ranks in a merged log that
-    showed only symptoms, and `timed_out` lists the rules whose regex was cut off. `epochs` and
-    `steps` say where the log's last attempt began to work. `last_words` are kept where no rule
-    found a cause, and `complained` says that they read as an error.
+    showed only symptoms, and `timed_out` lists the rules whose regex was cut off. `first_step` is
+    the epoch and step at which the log's last attempt began to work. `last_words` are kept where no
+    rule found a cause, and `complained` says that they read as an error.
     """
 
     digest: str
@@ -183,8 +183,9 @@ class Findings(Stored):
     timed_out: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     reason: str | None = None
-    steps: float | None = attrs.field(default=None, converter=sane)
-    epochs: float | None = attrs.field(default=None, converter=sane)
-    elapsed: int = 0  # Unused. Stored findings hold it.
+    steps: int = 0  # These three are unused. Stored findings hold them.
+    epochs: int = 0
+    elapsed: int = 0
     last_words: Evidence | None = None
     complained: bool = False
+    first_step: tuple[float, ...] | None = None

@@ -140,3 +140,17 @@ def test_released_pickles_still_work():
     policy = Policy(rules=[others["shipped_rule"]], catalog=False)
     assert classify(Failure(log=ECC), policy).rule == "hardware.ecc"
     assert classify(Failure(), unpickled("policy"), unpickled("history")).history.attempts > 1
+
+
+@pytest.mark.parametrize("kind", [Decision, Findings, History, Policy])
+def test_what_was_stored_with_signs_of_chance_opens_whole(kind):
+    stored = json.loads((STORED / "with-chance.json").read_text())[kind.__name__]
+    pickled = unpickled("with-chance")[kind.__name__]
+    assert holds_all(kind.from_dict(stored).to_dict(), stored)
+    assert pickled == kind.from_dict(stored)
+
+
+def test_a_job_that_was_given_its_second_chance_goes_on_with_its_budget():
+    stored = unpickled("with-chance")
+    decision = classify(Failure(log="KeyError: 'a'"), stored["Policy"], stored["History"])
+    assert (decision.history.attempts, decision.failures_left) == (2, 1)

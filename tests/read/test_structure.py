@@ -213,3 +213,12 @@ print(decision.resource, bool(decision.explain()), bool(decision.to_dict()))
 """
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert output == "open_files True True\n"
+
+
+def test_an_exception_that_is_logged_as_its_repr_is_read():
+    record = json.dumps({"level": "error", "msg": repr(KeyError("label"))})
+    assert outcome(decide(record, exit_code=1)) == "abort code"
+
+
+def test_an_error_that_the_job_sleeps_off_was_handled():
+    assert decide("Attempt 1 failed: KeyError: 'a'. Sleeping 2s", exit_code=1).category == "unknown"

@@ -44,7 +44,7 @@ def _suspects(sources: Sequence[Findings], policy: Policy) -> Iterator[Suspect]:
     by_id = book_of(policy).by_id
     another_failed = any((s.found or s.last_words) and not s.succeeded for s in sources)
     reasons = {source.reason for source in sources}
-    worked = {source.rank for source in sources if source.steps is not None}
+    worked = {source.rank for source in sources if source.first_step}
     for index, source in enumerate(sources):
         for finding in source.found:
             if not (entry := by_id.get(finding.rule)) or entry.tier > Tier.SYMPTOM:
@@ -52,7 +52,7 @@ def _suspects(sources: Sequence[Findings], policy: Policy) -> Iterator[Suspect]:
             verdict = verdict_of(entry, policy)
             if _is_overruled(entry, source.succeeded and another_failed, reasons):
                 finding = finding.standing_as(Standing.SURVIVED, None)
-            elif source.steps is None and source.rank in worked and _may_be_noise(finding, entry):
+            elif not source.first_step and source.rank in worked and _may_be_noise(finding, entry):
                 why = "the job did its work in another log, perhaps after this error"
                 finding = finding.standing_as(Standing.UNCONFIRMED, why)
             priority = priority_of(finding, entry, verdict)

@@ -50,12 +50,10 @@ class Transcript:
         early = self.findings(attrs.evolve(facts, exit_code=_SIGTERM))
         late = self._late.finish(attrs.evolve(facts, source=self._source))
         found = [each for each in early.found if self._still_counts(each, interrupted)]
-        worked = late if early.steps is None else early
         return attrs.evolve(
             early,
             found=(*found, *self._notices(late)),
-            steps=worked.steps,
-            epochs=worked.epochs,
+            first_step=early.first_step or late.first_step,
         )
 
     def _count_lines(self, data: bytes) -> None:

@@ -92,10 +92,10 @@ _LATE_LEVEL = lazy(
 _SENTENCE = lazy(r"[a-z]{2,} [a-z]{2,} [a-z]{2,}|(?:Error|Exception)\b")
 _LEVEL_CUES = ("debug", "inf", "notice", "warn", "wrn", "err", "critical", "fatal")
 _JAVA_FRAME = lazy(r"at (?:\S+/)?([\w.$]+)\.([\w$<>]+)\((?:\w+\.(?:java|scala):(\d+))\)")
-_RECOVERY_CUES = ("try", "fall", "continuing", "skipp", "ignor", "proceeding", "disabled")
+_RECOVERY_CUES = ("try", "fall", "continuing", "skipp", "ignor", "proceeding", "disabled", "sleep")
 _RECOVERY = lazy(
     r"(?<!not )\b(?:retrying|will retry|retry in |trying again|falling back|fall(?:s|ing)? ?back to"
-    r"|continuing|skipping|ignoring|proceeding|will be (?:disabled|skipped|ignored))"
+    r"|sleeping (?:for )?\d|continuing|skipping|ignoring|proceeding|will be (?:disabled|skipped|ignored))"
 )
 _KNOWN_TYPE = (
     r"(?:[A-Za-z_][\w<>]{0,60}\.){0,9}_?(?:[A-Z]\w{0,60}?(?:Error(?:_\w{1,40})?|Exception)"
@@ -104,6 +104,7 @@ _KNOWN_TYPE = (
 _HEADER = re.compile(
     rf"(?:\^C)*({_KNOWN_TYPE}"
     r"|[a-z][\w.]{0,99}\.(?:(?:errors?|exceptions)\.[A-Z]\w+|[a-z]*error|timeout)(?=: ))(?::|\s*$)"
+    rf"|({_KNOWN_TYPE})\([\"']"  # A logger may print an exception's repr.
 )
 _ANY_HEADER = lazy(r"((?:[A-Za-z_][\w<>]*\.)+[A-Za-z_]\w*|_?[A-Z][a-z]*[A-Z]+[a-z]\w*)(?:: |:?$)")
 _GLUED_HEADER = lazy(rf"(?<![\w.])({_KNOWN_TYPE}): ")
@@ -260,7 +261,7 @@ def _kind(text: str, body: int) -> tuple[Kind, slice | None]:
         kind = Kind.REPORT
     else:
         return Kind.TEXT, None
-    return kind, slice(*found.span(1))
+    return kind, slice(*found.span(2 if kind is Kind.HEADER and found[2] else 1))
 
 
 def _names_a_type(text: str) -> bool:

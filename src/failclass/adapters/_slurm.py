@@ -142,7 +142,7 @@ def _sacct_rows(lines: list[str], warnings: list[str]) -> list[_Row]:
                 rows.append({"jobid": job, "state": ""})
             elif rows and any(name in _FREE_TEXT for name in list(filter(None, names))[-1:]):
                 continue  # The rest of the last row's last field.
-            warnings.append(f"could not read a line of sacct's output: {line[:100]}")
+            warnings.append(f"could not read a line of sacct's output: {line}")
     if len(rows) == 1:
         rows[0].setdefault("jobid", "")
     if any("jobid" not in row for row in rows):
