@@ -95,7 +95,8 @@ _JAVA_FRAME = lazy(r"at (?:\S+/)?([\w.$]+)\.([\w$<>]+)\((?:\w+\.(?:java|scala):(
 _RECOVERY_CUES = ("try", "fall", "continuing", "skipp", "ignor", "proceeding", "disabled", "sleep")
 _RECOVERY = lazy(
     r"(?<!not )\b(?:retrying|will retry|retry in |trying again|falling back|fall(?:s|ing)? ?back to"
-    r"|sleeping (?:for )?\d|continuing|skipping|ignoring|proceeding|will be (?:disabled|skipped|ignored))"
+    r"|sleeping (?:for )?\d|continuing|skipping|ignoring|proceeding"
+    r"|will be (?:disabled|skipped|ignored))"
 )
 _KNOWN_TYPE = (
     r"(?:[A-Za-z_][\w<>]{0,60}\.){0,9}_?(?:[A-Z]\w{0,60}?(?:Error(?:_\w{1,40})?|Exception)"
