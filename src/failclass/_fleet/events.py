@@ -54,6 +54,25 @@ class Failed(Stored):
         return f"job {self.job}" if self.group is None else f"group {self.group}"
 
 
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Lifted(Stored):
+    """A person ended a hold, an exclusion or an outage."""
+
+    name: str
+    at: float
+
+
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Passed(Stored):
+    """A hold let one job through."""
+
+    group: str
+    at: float
+
+
+Event = Failed | Succeeded | Lifted | Passed
+
+
 def trim(table: dict[str, _Value], size: int, time_of: Callable[[_Value], float]) -> None:
     """Forget the oldest entries, a quarter at a time so that most calls cost nothing."""
     if len(table) > size:

@@ -76,15 +76,16 @@ class Fleet:
         setup: str | None = None,
     ) -> Decision:
         """Decide about a job's failed attempt. The other keywords are those of `classify`."""
-        job, at = _name("job", job), seconds(now)
+        job, at = name_of("job", job), seconds(now)
         case = examine(failure, self._policy, attempt, progress, runtime, spare_hosts, setup)
-        event = failure_of(case, job, None if group is None else _name("group", group), at)
+        event = failure_of(case, job, None if group is None else name_of("group", group), at)
         is_named = attempt is not None or case.run.times[1] is not None
         report = digest(repr((case.run, case.blame.evidence)), None if is_named else at)
         with self._lock:
             state = self._state
             known = state.running.get(job) or state.ended.get(job)
-            if known and job in state.ended and at - known.at > _LATE_REPORT:
+            is_late = known and job in state.ended and at - known.at > _LATE_REPORT
+            if known and is_late and (case.run.times[1] is None or report not in known.reports):
                 known = None  # It is a new run under the same name.
             if known and report in known.reports and case.probes is None:
                 return known.decision
@@ -107,14 +108,14 @@ class Fleet:
         setup: str | None = None,
     ) -> None:
         """Note a success, and forget the job's history."""
-        job, at = _name("job", job), seconds(now)
-        group = None if group is None else _name("group", group)
+        job, at = name_of("job", job), seconds(now)
+        group = None if group is None else name_of("group", group)
         hosts = tuple(filter(is_valid_host, [hosts] if isinstance(hosts, str) else hosts))
         with self._lock:
             known = self._state.running.get(job)
             after = known.decision.fingerprint if known else None
             event = Succeeded(
-                job=job, at=at, group=group, setup=_setup(setup), hosts=hosts, after=after
+                job=job, at=at, group=group, setup=setup_of(setup), hosts=hosts, after=after
             )
             self._state.memory.note(event)
             if known:
@@ -132,14 +133,14 @@ class Fleet:
         """
         at = seconds(now)
         with self._lock:
-            known = self._state.memory.groups.get(_name("group", group))
-            why = known.why_held(at, None if setup is None else _setup(setup)) if known else None
+            known = self._state.memory.groups.get(name_of("group", group))
+            why = known.why_held(at, None if setup is None else setup_of(setup)) if known else None
             return None if known and why and known.lets_one_through(at) else why
 
     def lift(self, name: str) -> None:
         """End the hold on a group, the exclusion of a host, or the outage of a rule's id."""
         with self._lock:
-            self._state.memory.lift(_name("name", name))
+            self._state.memory.lift(name_of("name", name))
 
     def to_dict(self) -> dict[str, Any]:
         """Give plain JSON data, with a format version."""
@@ -214,15 +215,17 @@ def seconds(now: Moment) -> float:
     return float(now)
 
 
-def _name(argument: str, name: str | int) -> str:
+def name_of(argument: str, name: str | int) -> str:
     """A name comes back in reasons, so it must be printable; and long ones must stay apart."""
     if not isinstance(name, (str, int)):
         raise TypeError(f"{argument} must be a string or a whole number, not {type(name).__name__}")
     text = str(name)
-    return text if len(text) <= 200 and text.isprintable() else f"{clean(text, 100)} {digest(text)}"
+    if len(text) <= 200 and text.isprintable():
+        return text
+    return f"{''.join(filter(str.isprintable, clean(text, 100)))} {digest(text)}"
 
 
-def _setup(setup: str | None) -> str:
+def setup_of(setup: str | None) -> str:
     if setup is not None and not isinstance(setup, str):
         raise TypeError(f"setup must be a string, not {type(setup).__name__}")
     return "" if setup is None else digest(setup)

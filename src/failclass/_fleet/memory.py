@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from . import outages
-from .events import Failed, Succeeded, trim
+from .events import Event, Failed, Lifted, Passed, Succeeded, trim
 from .groups import Group
 from .hosts import Hosts
 from .outages import Outage
@@ -20,7 +20,15 @@ class Memory:
     outages: dict[str, Outage] = attrs.Factory(dict)  # By rule.
     hosts: Hosts = attrs.Factory(Hosts)
 
-    def note(self, event: Failed | Succeeded) -> None:
+    def note(self, event: Event) -> None:
+        if isinstance(event, Lifted):
+            self.lift(event.name)
+        elif not isinstance(event, Passed):
+            self._note_end(event)
+        elif group := self.groups.get(event.group):
+            group.passed = max(group.passed, event.at)
+
+    def _note_end(self, event: Failed | Succeeded) -> None:
         group = Group(event.at)
         if event.group is not None:
             group = self.groups.setdefault(event.group, group)
