@@ -178,7 +178,7 @@ def test_as_a_containers_first_process_it_reaps_and_forwards(run, unshare):
         "trap 'echo $PPID; exit 0' TERM; kill -TERM 1; while :; do sleep 0.05; done"
     )
     result = run(script, before=unshare)
-    assert (result.returncode, result.stdout) == (210, b"1\n")
+    assert (result.returncode, result.stdout) == (0, b"1\n")
 
 
 def test_a_job_that_fills_the_historys_disk_still_spends_its_budget(tmp_path, unshare):

@@ -188,18 +188,19 @@ def test_sigterm_is_not_free_without_limit(tight, tmp_path, options):
 
 
 @pytest.mark.parametrize(
-    ("work", "options", "patch"),
-    [
-        ("echo {} > p", ["--progress-file", "p"], ""),
-        ("echo 'step {}00 loss 0.5'", [], ""),
-        (":", [], "now = time.time(); time.time = iter(range(int(now), 10**12, 7200)).__next__"),
-    ],
-    ids=["progress", "steps", "long"],
+    ("work", "options"),
+    [("echo {} > p", ["--progress-file", "p"]), ("echo 'step {}00 loss 0.5'", [])],
+    ids=["progress", "steps"],
 )
-def test_a_job_that_gets_somewhere_is_never_lost_to_sigterm(tight, work, options, patch):
+def test_a_job_that_gets_somewhere_is_never_lost_to_sigterm(tight, work, options):
     for number in range(1, 5):
-        assert run(stopped(work.format(number)), *tight, *options, patch=patch).returncode == 211
+        assert run(stopped(work.format(number)), *tight, *options).returncode == 211
         assert read_history("h").delay < 10
+
+
+def test_long_runs_of_one_length_are_no_sign_of_progress(tight):
+    patch = "now = time.time(); time.time = iter(range(int(now), 10**12, 7200)).__next__"
+    assert [run(stopped(), *tight, patch=patch).returncode for _ in range(3)] == [211, 210, 93]
 
 
 def test_progress_makes_a_sigterm_free_with_no_history(tmp_path):
