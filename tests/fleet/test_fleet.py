@@ -250,3 +250,18 @@ def test_a_datetime_serves_as_the_time():
 def test_a_wrong_value_is_refused(call):
     with pytest.raises((TypeError, ValueError), match=r"must be|missing|expected"):
         call()
+
+
+def test_an_abort_with_an_end_time_counts_once_however_late_it_is_reported_again():
+    fleet = Fleet()
+    fleet.failed("a", Failure(log=KEY, ended=0), now=0)
+    last = Failure(log=KEY, ended=200)
+    assert fleet.failed("a", last, now=200) == fleet.failed("a", last, now=DAY)
+    assert fleet.failed("a", Failure(log=KEY, ended=DAY), now=DAY).history.attempts == 1
+
+
+def test_a_name_in_a_reason_is_printable():
+    fleet, group = Fleet(), "a\tb\u200b"
+    fleet.succeeded("a", now=0, group=group)
+    decision = fleet.failed("b", died(KEY), now=1, group=group)
+    assert decision.basis == "group_worked" and decision.reason.isprintable()
