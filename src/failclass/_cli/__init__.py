@@ -18,6 +18,7 @@ from ..adapters._status import VERDICTS, checked_codes
 from .backtest import add_backtest_options, backtest
 from .check import check
 from .classify import FROM_CHOICES, decide, record_kind
+from .fleet import add_fleet_options
 from .rules import list_rules
 from .run import run
 
@@ -105,8 +106,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--termination-log", metavar="FILE", help="write the findings there, for Kubernetes")
     add("--no-wait", action="store_true", help="start at once, whatever delay the history holds")
     add("--dry-run", action="store_true", help="report the verdict; keep the exit code; never wait")
+    add("--fleet", metavar="DIR", help="learn from the other jobs that share this folder")
+    add("--job", metavar="ID", help="with --fleet: the job's id, the same across restarts")
+    add("--group", metavar="NAME", help="with --fleet: names the jobs that run the same program")
     add("command", nargs=argparse.REMAINDER, action=_Command, metavar="-- COMMAND")
 
+    about = "show the held groups, bad hosts and outages in a fleet's folder, or lift one"
+    add_fleet_options(
+        commands.add_parser("fleet", help=about, description=about, allow_abbrev=False)
+    )
     add_backtest_options(command("backtest", backtest, "show what it would have done to old jobs"))
     command("check", check, "run each rule's examples, and report shadowed rules")
     add = command("rules", list_rules, "list the rules in force")

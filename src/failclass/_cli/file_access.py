@@ -17,6 +17,7 @@ from .signals import Signals
 
 _SPECIAL_PATIENCE = 10.0
 _STOP_PATIENCE = 3.0
+_OPTIONAL_PATIENCE = 30.0
 _PIPE_TIME = 2.0
 _POLL = 0.05
 _CHUNK = 1 << 18
@@ -36,22 +37,29 @@ class FileAccess:
 
     def __init__(self, signals: Signals) -> None:
         self._signals = signals
+        self.optional: set[str] = set()  # Paths on one disk, which the job can do without.
+        self._stuck: threading.Thread | None = None  # In a call to that disk.
 
     def call(self, path: str, use: Callable[[], _Result]) -> _Result:
         """A regular file may take its time, until a signal has told us to stop."""
         outcomes: queue.SimpleQueue[tuple[_Result] | Exception] = queue.SimpleQueue()
         special, started = threading.Event(), time.monotonic()
+        optional = path in self.optional
+        no_answer = NoAnswerError(errno.ETIMEDOUT, "it does not answer", path)
+        if optional and self._stuck and self._stuck.is_alive():
+            raise no_answer
 
         def serve() -> None:
             try:
-                if is_special(path):
+                if not optional and is_special(path):
                     special.set()
                 outcomes.put((use(),))
             except Exception as fault:
                 outcomes.put(fault)
 
+        thread = threading.Thread(target=serve, daemon=True)
         try:
-            threading.Thread(target=serve, daemon=True).start()
+            thread.start()
         except RuntimeError:  # The job has used up the threads.
             serve()
         while True:
@@ -60,8 +68,11 @@ class FileAccess:
                 break
             waited = time.monotonic() - started
             stopped = waited > _STOP_PATIENCE and self._signals.told_to_stop()
+            if optional and (stopped or waited > _OPTIONAL_PATIENCE):
+                self._stuck = thread
+                raise no_answer
             if stopped or (special.is_set() and waited > _SPECIAL_PATIENCE):
-                raise NoAnswerError(errno.ETIMEDOUT, "it does not answer", path)
+                raise no_answer
         if isinstance(outcome, Exception):
             raise outcome
         return outcome[0]

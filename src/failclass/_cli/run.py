@@ -17,7 +17,7 @@ from typing import TypeVar
 import attrs
 
 from .. import _exit_codes, _termination
-from .._classify import classify
+from .._classify import FailureLike, classify
 from .._decision import Decision
 from .._history import History
 from .._loading import load_policy
@@ -28,6 +28,8 @@ from ..files import write_atomically, write_history
 from . import history_file
 from .attempt import Attempt
 from .file_access import FileAccess, is_device, may_pass, own_stream
+from .fleet_folder import history_path
+from .fleet_member import Member, check_options, this_host
 from .output import Output, hold_closed_streams
 from .signals import Signals, die_of
 
@@ -40,6 +42,7 @@ _Result = TypeVar("_Result")
 
 
 def run(options: argparse.Namespace) -> int:
+    check_options(options)
     hold_closed_streams()
     return _Run(options).status()
 
@@ -51,11 +54,21 @@ class _Run:
         self._codes: dict[Verdict, int] = options.status_codes or STATUS
         self._policy = Policy()
         self._history: History | None = None
+        self._member = Member(options, self._files, self._output.say) if options.fleet else None
+        self._fleet_keeps_history = bool(options.fleet and not options.history)
+        if options.fleet:
+            options.host = options.host or this_host(os.environ)
+            self._files.optional.add(options.fleet)
+        if self._fleet_keeps_history:
+            options.history = history_path(options.fleet, options.job)
+            self._files.optional.add(options.history)
 
     def status(self) -> int:
         try:
             self._prepare()
             ready = self._waited()
+            if ready and self._member:
+                self._member.announce()
         except OSError as error:
             if not self._signals.told_to_stop():
                 raise
@@ -71,14 +84,29 @@ class _Run:
         if policy:
             self._policy = self._files.call(policy, lambda: _load_policy(policy))
         if history:
-            self._history = self._persist(lambda: history_file.resume(history, self._output.say))
+            self._resume(history)
+
+    def _resume(self, path: str) -> None:
+        try:
+            self._history = self._persist(lambda: history_file.resume(path, self._output.say))
+        except (OSError, ValueError) as error:
+            stopped = isinstance(error, OSError) and self._signals.told_to_stop()
+            if stopped or not self._fleet_keeps_history:
+                raise
+            self._output.say(f"warning: starting with no history: {clean(str(error), 1000)}")
 
     def _waited(self) -> bool:
         """Wait out the rest of the last decision's delay. Give False if a signal ended the wait."""
         options, history, path = self._options, self._history, self._options.history
         if not history or options.no_wait or options.dry_run:
             return True
-        if not (left := self._files.call(path, lambda: history_file.delay_left(path, history))):
+        try:
+            left = self._files.call(path, lambda: history_file.delay_left(path, history))
+        except OSError:
+            if self._signals.told_to_stop():
+                raise
+            left = 0
+        if not left:
             return True
         self._output.say(
             f"waiting {math.ceil(left)} s before attempt {history.attempts + 1}, "
@@ -108,6 +136,10 @@ class _Run:
         elif path:
             self._save(path, room.close)
             self._clear_history(path)
+        if self._member:
+            if attempt.succeeded:
+                self._member.succeeded(self._history)
+            self._member.tell()
         attempt.linger()
         if self._options.dry_run:
             return _exit_codes.normal(attempt.code) or int(bool(self._output.loss))
@@ -124,17 +156,19 @@ class _Run:
 
     def _judge(self, attempt: Attempt, room: contextlib.ExitStack) -> Verdict:
         options, sources, progress = self._options, attempt.findings(), attempt.progress()
+        left: list[FailureLike] = [*sources, *attempt.stop(sources, progress)]
         decide = functools.partial(
-            classify,
-            [*sources, *attempt.stop(sources, progress)],
-            history=self._history,
-            progress=progress,
-            setup=options.setup,
+            classify, left, history=self._history, progress=progress, setup=options.setup
         )
-        decision = decide(policy=self._policy)
+        shared = self._member and self._member.decide(left, self._policy, self._history, progress)
+        decision = shared or decide(policy=self._policy)
         if options.history:
             self._save(options.history, room.close)
-        if not options.history or not self._record(decision):
+        if options.history and not self._record(decision):
+            if self._fleet_keeps_history:  # The fleet's trouble must not abort its jobs.
+                options.history = None
+            decision = self._unrecorded(decision, decide)
+        elif not options.history:
             decision = self._unrecorded(decision, decide)
         if options.report:
             self._publish(options.report, json.dumps(decision.to_dict()) + "\n", write_atomically)
@@ -148,6 +182,9 @@ class _Run:
 
     def _record(self, decision: Decision) -> bool:
         write = functools.partial(write_history, self._options.history, decision.history)
+        if decision.verdict is Verdict.ABORT and self._fleet_keeps_history:
+            self._clear_history(self._options.history)  # Or the folder would grow for ever.
+            return True
         if decision.verdict is Verdict.ABORT:  # No restart depends on it.
             return self._save(self._options.history, write)
         try:
