@@ -491,3 +491,49 @@ def test_the_budget_and_a_bad_node_outlive_the_operator(cluster, gang, die):
     assert unlucky.spec.node_name not in nodes
     assert [attempt.verdict for attempt in gang.history().tail] == ["count_and_retry", "retry"]
     assert gang.history().failures == 1
+
+
+def add_sibling(cluster, namespace, name):
+    template = manifest("kubernetes_gang.yaml")
+    labels = {"example.com/workers": "1", "example.com/group": "sweep"}
+    template["metadata"] = {"name": name, "labels": labels}
+    return cluster.core.create_namespaced_pod_template(namespace, template).metadata.uid
+
+
+def note_of(cluster, namespace, job, name):
+    notes = cluster.core.read_namespaced_pod_template(job, namespace).metadata.annotations
+    return (notes or {}).get(f"example.com/{name}")
+
+
+def test_a_new_operator_keeps_other_jobs_off_a_bad_node_and_holds_a_group(
+    cluster, namespace, gang, die
+):
+    with gang.operator(settle=600):
+        unlucky = gang.attempt(0)[0]
+        die(unlucky, BAD_GPU)
+        gang.attempt(1)
+    with gang.operator(settle=600):
+        for name in "abc":
+            uid = add_sibling(cluster, namespace, name)
+            (pod,) = scheduled(cluster, namespace, f"example.com/job={uid}", 1)
+            assert unlucky.spec.node_name in str(pod.spec.affinity)
+            assert pod.spec.node_name != unlucky.spec.node_name
+            die(cluster.run(pod), BUG)
+        wait_for(lambda: note_of(cluster, namespace, "c", "outcome"), "the third abort")
+    with gang.operator(settle=600):
+        uid = add_sibling(cluster, namespace, "d")
+        assert "3 sibling" in wait_for(lambda: note_of(cluster, namespace, "d", "held"), "the hold")
+        assert not cluster.pods(namespace, f"example.com/job={uid}")
+
+
+def test_an_operator_that_died_before_it_annotated_charges_once(cluster, namespace, gang):
+    with gang.operator(settle=600):
+        pods = gang.attempt(0)
+    for pod in pods:
+        keep(cluster, pod)
+        cluster.end(pod, 137)
+    for _ in range(2):
+        with gang.operator(settle=600):
+            assert gang.history().failures == 1
+        forget = {"metadata": {"annotations": None}}
+        cluster.core.patch_namespaced_pod_template("train", namespace, forget)
