@@ -1,5 +1,6 @@
 """The adapter and the examples, against a real Slurm."""
 
+import contextlib
 import datetime
 import os
 import sys
@@ -348,3 +349,50 @@ def test_script_takes_a_warning_signal_for_no_cancel(warned):
 def test_script_lets_a_warned_job_finish(warned):
     assert history(warned["finished"]) == []
     assert runs(warned["finished"], "State") == ["COMPLETED"]
+
+
+def ended_runs(cluster, job, count):
+    cluster.wait("the array's end", lambda: not cluster.run("squeue", "-h", "-j", job.id))
+
+    def accounted():
+        states = runs(job, "State")
+        return len(states) >= count and not any("ING" in state for state in states) and states
+
+    return cluster.wait("the array's accounts", accounted)
+
+
+def test_an_arrays_tasks_learn_from_each_other_through_a_folder(cluster, sbatch, tmp_path):
+    def fleet(*options):
+        return cluster.run("failclass", "fleet", tmp_path / "fleet", *options).strip()
+
+    def array(name, tasks, program):
+        options = [f"--job-name={name}", f"--array={tasks}", f"--exclude={fleet('--bad-hosts')}"]
+        script = EXAMPLES / "slurm_array.sh"
+        return cluster.submit(tmp_path, *options, script, sys.executable, "-c", program)
+
+    def tasks_past_their_wait(job):
+        for path in tmp_path.glob("fleet/jobs/*/*.json"):
+            with contextlib.suppress(FileNotFoundError):
+                os.utime(path, (0, 0))
+        return not cluster.run("squeue", "-h", "-j", job.id)
+
+    job = array("sweep", "0-2", "{}['label']")
+    cluster.wait("the sweep's end", lambda: tasks_past_their_wait(job))
+    assert sorted(ended_runs(cluster, job, 6)) == ["FAILED"] * 3 + ["REQUEUED"] * 3
+    job = array("sweep", "3-5", "{}['label']")
+    assert ended_runs(cluster, job, 3) == ["FAILED"] * 3
+    output = (tmp_path / f"slurm-{job.id}_5.out").read_text()
+    assert "group sweep is held" in output and "3 sibling jobs failed the same way" in output
+    assert fleet().startswith("held group sweep: ")
+    with pytest.raises(AssertionError, match="held group sweep"):
+        fleet("--may-start", "sweep")
+    assert not list(tmp_path.glob("fleet/jobs/*/*.json"))
+
+    ecc = "import os; assert os.getenv('SLURM_RESTART_COUNT'), "
+    job = array("unlucky", "0", ecc + "'CUDA error: uncorrectable ECC error encountered'")
+    assert ended_runs(cluster, job, 2) == ["REQUEUED", "COMPLETED"]
+    bad = runs(job, "NodeList")[0]
+    assert fleet("--bad-hosts") == bad
+    job = array("next", "0-2", "pass")
+    assert ended_runs(cluster, job, 3) == ["COMPLETED"] * 3
+    assert bad not in runs(job, "NodeList")
