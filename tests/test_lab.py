@@ -30,21 +30,11 @@ from failclass import Category, Verdict
 # Passing faults that may be aborted at first sight, and permanent failures that may be free.
 # This is an upper bound. Give each its reason.
 KNOWN_MISSES = {
-    # The log shows a plain bug, and no sign that the data was unfinished or an error page.
-    "async-child-terminated",
-    "numpy-reshape-of-short-file",
-    "pandas-maintenance-page",
-    "ranks-read-half-unpacked-data",
-    "sklearn-labels-short",
-    "todays-rows-not-yet",
-    "torchrun-reads-growing-vocabulary",
-    "torchrun-reads-unwritten-stats",
-    "volume-not-mounted-yet",
-    "yaml-empty-config",
     # The program's own text was still being written.
     "module-being-synced",
     "ranks-import-generated-module",
     "release-link-swapped",
+    "shared-package-being-upgraded",
     # A Ctrl-C is aborted on purpose, though a restart would succeed.
     "advisory-checks-then-interrupted",
     "lightning-interrupted",
