@@ -1,88 +1,88 @@
-"""Folders of logs: each file is a job, and each subfolder is one job's workers."""
+"""Walk folders: each file once, whatever links lead to it."""
 
 from __future__ import annotations
 
+import collections
 import os
-import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .._failure import Failure
-from .jobs import Attempt, Job, Log
-from .manifest import SUFFIXES, looks_like_manifest
+from .file_kinds import Kind, kind_of
 
-_ATTEMPT_FOLDER = re.compile(r"(?:^|/)attempt[_-]?([0-9]{1,9})/")
 _PACKED = (".7z", ".bz2", ".lz4", ".tar", ".tar.gz", ".tgz", ".xz", ".zip", ".zst")
 _CHECKPOINTS = (".bin", ".ckpt", ".distcp", ".npy", ".npz", ".pkl", ".pt", ".pth", ".safetensors")
+_NOT_HIDDEN = ".submitit"  # Hydra keeps submitit's logs there.
 
 
-def entries(folder: str) -> list[str]:
+def walk(paths: Iterable[str], problems: list[str]) -> Iterator[tuple[str, str]]:
+    """Give each file at or under the paths, after the path that led to it.
+
+    Links wait until the end, so that a job keeps its real name and not one such as `latest`.
+    """
+    seen: set[str] = set()
+    waiting = collections.deque((top, top) for top in sorted(paths, key=os.path.islink))
+    while waiting:
+        top, start = waiting.popleft()
+        stack = [(start, os.path.realpath(start))]
+        while stack:
+            path, real = stack.pop()
+            if real in seen:
+                continue
+            seen.add(real)
+            if not os.path.isdir(path):
+                yield top, path
+                continue
+            try:
+                entries = _entries(path, Path(real))
+            except OSError as error:
+                problems.append(f"{path}: {error.strerror}")
+                continue
+            waiting += [(top, entry.path) for entry in entries if entry.is_symlink()]
+            plain = [entry for entry in reversed(entries) if not entry.is_symlink()]
+            stack += [(entry.path, os.path.join(real, entry.name)) for entry in plain]
+
+
+def _entries(folder: str, real: Path) -> list[os.DirEntry[str]]:
     """List a folder, less hidden files, and less links that lead back to it or above it."""
-    here = Path(os.path.realpath(folder))
     with os.scandir(folder) as listing:
-        return sorted(
-            entry.path
-            for entry in listing
-            if not entry.name.startswith(".")
-            and not (entry.is_symlink() and here.is_relative_to(os.path.realpath(entry)))
-        )
-
-
-def job_at(path: str) -> Job:
-    """A file, or a folder of workers' logs, which `attempt_N` folders divide as torchrun's do."""
-    problems: list[str] = []
-    by_number: dict[int, list[str]] = {}
-    loose = []
-    for file in log_files(path, problems):
-        if folder := _ATTEMPT_FOLDER.search(file[len(path) :].replace(os.sep, "/")):
-            by_number.setdefault(int(folder[1]), []).append(file)
-        else:
-            loose.append(file)
-    if loose:
-        by_number.setdefault(max(by_number, default=1), []).extend(loose)
-    attempts = [
-        Attempt(number, tuple(Log(file, Failure()) for file in files))
-        for number, files in sorted(by_number.items())
-    ]
-    return Job(path, tuple(attempts), tuple(problems))
+        return [
+            entry
+            for entry in sorted(listing, key=lambda entry: entry.name)
+            if (not entry.name.startswith(".") or entry.name == _NOT_HIDDEN)
+            and not (entry.is_symlink() and real.is_relative_to(os.path.realpath(entry)))
+        ]
 
 
 def log_files(path: str, problems: list[str]) -> list[str]:
-    """Give each log at or under `path` once, and add what is no log to `problems`."""
-    known = len(problems)
-    files = list(_walk(path, set(), problems))
+    """Give each log at or under `path` once, and add what can't be read to `problems`."""
+    known, files = len(problems), []
+    for _, file in walk([path], problems):
+        if file != path and is_checkpoint(file):
+            continue
+        if fault := why_unreadable(file):
+            problems.append(f"{file}: {fault}")
+        elif file == path or kind_of(file) is Kind.LOG:
+            files.append(file)
     if not files and len(problems) == known:
         problems.append(f"{path}: no log in it")
     return files
 
 
-def _walk(path: str, seen: set[str], problems: list[str]) -> Iterator[str]:
-    real = os.path.realpath(path)
-    if real in seen:
-        return
-    seen.add(real)
+def is_checkpoint(path: str) -> bool:
+    return path.lower().endswith(_CHECKPOINTS)
+
+
+def why_unreadable(path: str) -> str | None:
+    name = path.lower()
     try:
         mode = os.stat(path).st_mode
-        if stat.S_ISDIR(mode):
-            for entry in entries(path):
-                yield from _walk(entry, seen, problems)
-        elif fault := _why_no_log(path, mode):
-            problems.append(f"{path}: {fault}")
-        else:
-            yield path
     except OSError as error:
-        problems.append(f"{path}: {error.strerror}")
-
-
-def _why_no_log(path: str, mode: int) -> str | None:
-    name = path.lower()
+        return error.strerror
     if not stat.S_ISREG(mode):
         return "not a regular file"  # Opening a pipe would wait for ever.
     if name.endswith(_PACKED):
         return "an archive; unpack it first (only .gz logs are read as they are)"
     if name.endswith(_CHECKPOINTS):
         return "a checkpoint or data, not a log"
-    if name.endswith(SUFFIXES) and looks_like_manifest(path):
-        return "a manifest, not a log; to use it, give its path instead of the folder's"
     return None

@@ -26,7 +26,10 @@ Source = Log | Record | Failure | Findings
 
 
 class Attempt(NamedTuple):
-    """`succeeded` is None where the input doesn't say. Such an attempt is replayed as failed."""
+    """`succeeded` is None where the input doesn't say. Such an attempt is replayed as failed.
+
+    One that `needs_evidence`, as nobody listed it as a failure, failed only if its logs show it.
+    """
 
     number: int
     sources: tuple[Source, ...]
@@ -37,11 +40,18 @@ class Attempt(NamedTuple):
     spare_hosts: int | None = None
     setup: str | None = None
     started: float | None = None
+    hosts: tuple[str, ...] = ()
+    needs_evidence: bool = False
 
 
 class Job(NamedTuple):
-    """Attempts in order. With `problems`, some part of the job could not be read."""
+    """Attempts in order. With `problems`, some part of the job could not be read.
+
+    `job_id` is the scheduler's, such as `123` or `123_4`. A `group` runs one program.
+    """
 
     name: str
     attempts: tuple[Attempt, ...]
     problems: tuple[str, ...] = ()
+    job_id: str | None = None
+    group: str | None = None

@@ -1,37 +1,43 @@
-"""Manifests: JSON lines in any order, gathered into jobs."""
+"""Manifests: JSON lines or rows of CSV, in any order, gathered into jobs."""
 
 from __future__ import annotations
 
-import codecs
-import contextlib
-import io
 import itertools
 import json
 import os
 import re
 import sqlite3
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from .._schema import suggestion
 from .jobs import Attempt, Job
 from .manifest_line import KEYS, attempt_of, fields_of, name_of
+from .tables import Header, header_in, rows_of
 
-SUFFIXES = (".json", ".jsonl", ".ndjson")
-_SNIFF = 1 << 16
 _JOB = re.compile(r'"job"\s*:\s*(?:"([^"\\]+)"|(\d+))')
+_JOB_ID = re.compile(r"([0-9]{1,12})(_[0-9]{1,12})?")
+# A line's number, and its fields, or else its fault and its job if that can be told.
+_Line = tuple[int, dict[str, Any] | tuple[str, str | None]]
 
 
-def looks_like_manifest(path: str) -> bool:
-    """Whether the first line is a manifest's, and not a JSON log's that happens to name a job."""
-    with _text(path) as file:
-        first = file.read(_SNIFF).lstrip().partition("\n")[0]
+def looks_like_manifest(head: Sequence[str]) -> bool:
+    """Whether these first lines are a manifest's, and not a log's that happens to name a job."""
     try:
-        keys = _fields(first).keys()
+        keys = _fields(head[0]).keys()
     except ValueError:
-        return False
+        header = header_of(head)
+        keys = fields_of(dict.fromkeys(filter(None, header.names), 1) if header else {}).keys()
     return "job" in keys and len(keys & KEYS.keys()) > len(keys) / 2
+
+
+def header_of(head: Sequence[str]) -> Header | None:
+    def fits(names: list[str]) -> bool:
+        keys = fields_of(dict.fromkeys(names, 1)).keys()
+        return "job" in keys and len(keys & KEYS.keys()) > 1
+
+    is_json = any(line.lstrip().startswith('{"') for line in head)
+    return None if is_json else header_in(head, fits)
 
 
 class Manifests:
@@ -44,35 +50,36 @@ class Manifests:
     def close(self) -> None:
         self._store.close()
 
-    def read(self, path: str, report: Callable[[str], None]) -> None:
-        """Take in a manifest. Faults that belong to no job go to `report`."""
+    def read(
+        self, path: str, lines: Iterable[str], header: Header | None, report: Callable[[str], None]
+    ) -> None:
+        """Take in a manifest, as CSV if it has a `header`. Faults of no job go to `report`."""
         folder = os.path.dirname(path) if os.path.isfile(path) else ""
         unknown: set[str] = set()
-        with _text(path) as file:
-            for number, text in enumerate(file, 1):
-                if not text.strip():
-                    continue
-                place = f"{'stdin' if path == '-' else path}: line {number}"
-                try:
-                    fields = _fields(text)
-                    job = _job_name(fields)
-                except ValueError as error:
-                    # A line that is cut short may have told of its job's success.
-                    if named := _JOB.search(text):
-                        self._keep(named[1] or named[2], place, folder, str(error))
-                    else:
-                        report(f"{place}: {error}")
-                    continue
-                for key in sorted(fields.keys() - KEYS.keys() - unknown):
-                    unknown.add(key)
-                    report(f"{place}: the key {key!r} is not used{suggestion(key, KEYS)}")
-                self._keep(job, place, folder, fields)
+        for number, fields in _csv_lines(lines, header) if header else _json_lines(lines):
+            place = f"{'stdin' if path == '-' else path}: line {number}"
+            if isinstance(fields, tuple):
+                fault, job = fields
+                if job:  # A line that is cut short may have told of its job's success.
+                    self._keep(job, place, folder, fault)
+                else:
+                    report(f"line {number}: {fault}")
+                continue
+            try:
+                job = name_of(fields.get("job"))
+            except ValueError:
+                report(f'line {number}: job: give a name or a number, such as "job": "train-7"')
+                continue
+            for key in sorted(fields.keys() - KEYS.keys() - unknown):
+                unknown.add(key)
+                report(f"line {number}: the key {key!r} is not used{suggestion(key, KEYS)}")
+            self._keep(job, place, folder, fields)
 
     def _keep(self, job: str, *line: object) -> None:
         self._store.execute("insert into lines values (?, ?)", (json.dumps(job), json.dumps(line)))
 
-    def __len__(self) -> int:
-        return int(self._store.execute("select count(distinct job) from lines").fetchone()[0])
+    def names(self) -> Iterator[str]:
+        return (json.loads(job) for (job,) in self._store.execute("select distinct job from lines"))
 
     def __iter__(self) -> Iterator[Job]:
         rows = self._store.execute("select job, line from lines order by job, rowid")
@@ -80,14 +87,27 @@ class Manifests:
             yield _job(json.loads(job), (json.loads(line) for _, line in its_rows))
 
 
-@contextlib.contextmanager
-def _text(path: str) -> Iterator[io.TextIOWrapper]:
-    with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-        wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        # Bytes that are no UTF-8 are kept, since they may spell a file's name.
-        encoding = ("utf-16", "replace") if wide else ("utf-8-sig", "surrogateescape")
-        with io.TextIOWrapper(file, *encoding) as text:
-            yield text
+def _json_lines(lines: Iterable[str]) -> Iterator[_Line]:
+    for number, text in enumerate(lines, 1):
+        try:
+            if text.strip():
+                yield number, _fields(text)
+        except ValueError as error:
+            named = _JOB.search(text)
+            yield number, (str(error), named[1] or named[2] if named else None)
+
+
+def _csv_lines(lines: Iterable[str], header: Header) -> Iterator[_Line]:
+    named = [name for name in header.names if name]
+    if twice := next((name for name in named if name in KEYS and named.count(name) > 1), None):
+        raise ValueError(f"line {header.line}: the column {twice!r} is given twice")
+    for number, cells in rows_of(lines, header):
+        fields = fields_of({k: v for k, v in zip(header.names, cells, strict=False) if k})
+        if any(cells[len(header.names) :]):
+            fault = f"more cells than the header has; quote those that hold {header.delimiter!r}"
+            yield number, (fault, fields.get("job"))
+        else:
+            yield number, fields
 
 
 def _fields(text: str) -> dict[str, Any]:
@@ -104,21 +124,15 @@ def _fields(text: str) -> dict[str, Any]:
     return fields_of(table)
 
 
-def _job_name(fields: dict[str, Any]) -> str:
-    try:
-        return name_of(fields.get("job"))
-    except ValueError:
-        raise ValueError('job: give a name or a number, such as "job": "train-7"') from None
-
-
 def _job(name: str, lines: Iterable[tuple[str, str, dict[str, Any] | str]]) -> Job:
     """Each line is its place, its manifest's folder, and its fields or else its fault."""
-    parts, problems = [], []
+    parts, problems, groups = [], [], set()
     for place, folder, fields in lines:
         try:
             if isinstance(fields, str):
                 raise ValueError(fields)
             parts.append((place, attempt_of(fields, folder)))
+            groups |= {name_of(fields["group"])} if "group" in fields else set()
         except ValueError as error:
             problems.append(f"{place}: {error}")
     numbered = any(part.number >= 0 for _, part in parts)
@@ -129,7 +143,10 @@ def _job(name: str, lines: Iterable[tuple[str, str, dict[str, Any] | str]]) -> J
         else:
             by_number.setdefault(part.number if numbered else index, []).append(part)
     attempts = [_joined(number, its_parts) for number, its_parts in sorted(by_number.items())]
-    return Job(name, tuple(attempts), tuple(problems))
+    job_id = _JOB_ID.fullmatch(name)
+    array = f"array {job_id[1]}" if job_id and job_id[2] else None
+    group = min(groups) if groups else array
+    return Job(name, tuple(attempts), tuple(problems), name if job_id else None, group)
 
 
 def _joined(number: int, parts: list[Attempt]) -> Attempt:
@@ -148,4 +165,5 @@ def _joined(number: int, parts: list[Attempt]) -> Attempt:
         progress=max(given("progress"), default=None),
         spare_hosts=max(given("spare_hosts"), default=None),
         setup=max(given("setup"), default=None),
+        hosts=tuple(sorted({host for part in parts for host in part.hosts})),
     )

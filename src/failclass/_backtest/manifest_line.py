@@ -6,30 +6,56 @@ import contextlib
 import datetime
 import math
 import os
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from .. import _exit_codes
 from .._failure import Failure
 from .._schema import Parser, PolicyError, filled, many, one_of, parse, plain_word, wrong
 from .._values import Findings
+from ..adapters import from_slurm
 from ..adapters._records import KINDS, stored_value
 from .jobs import Attempt, Log, Record, Source
 
 _YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_PLURALS = {"logs": "log", "records": "record"}
+_SYNONYMS = {
+    "logs": "log",
+    "records": "record",
+    "state": "reason",
+    "exitcode": "exit_code",
+    "job_id": "job",
+    "jobid": "job",
+}
+# A platform that ends a job may still give it the exit code 0.
+_FAILED = (
+    *("FAILED", "CANCELLED", "PREEMPTED", "REQUEUED", "TIMEOUT", "DEADLINE", "NODE_FAIL"),
+    *("BOOT_FAIL", "OUT_OF_MEMORY", "OOMKILLED", "EVICTED", "DEADLINEEXCEEDED"),
+)
+_SLURMS_OUT_OF_MEMORY = "0:125"
 
 
 def fields_of(table: Mapping[str, Any]) -> dict[str, Any]:
     """Give the keys in one spelling, less those left empty, as exports from a table leave them."""
     words = ((plain_word(key), value) for key, value in table.items() if value not in (None, ""))
-    return {_PLURALS.get(word, word): value for word, value in words}
+    fields = dict(words)
+    for synonym, key in _SYNONYMS.items():
+        if synonym in fields and key not in fields:
+            fields[key] = fields.pop(synonym)
+    if "state" in fields:  # Slurm's `Reason` says why a job waited, and its `State` how it ended.
+        fields["reason"] = fields.pop("state")
+    return fields
 
 
 def attempt_of(fields: Mapping[str, Any], folder: str) -> Attempt:
     """Read a line, or raise `ValueError`. The number is -1 where the line gives none."""
     values = _parsed({key: value for key, value in fields.items() if key in KEYS}, KEYS)
+    if str(fields.get("exit_code")).strip() == _SLURMS_OUT_OF_MEMORY:
+        values.setdefault("reason", "OUT_OF_MEMORY")
     facts = {key: values[key] for key in _FACTS if key in values}
+    if facts.get("exit_code") == 0 and _state_of(Failure(**facts)) is False:
+        del facts["exit_code"]  # Or the errors in its log would count as survived.
     sources: list[Source] = []
     for log in values.get("log", ()):
         sources.append(Log(_beside(folder, log.pop("path")), Failure(**facts | log)))
@@ -40,15 +66,44 @@ def attempt_of(fields: Mapping[str, Any], folder: str) -> Attempt:
             if not isinstance(item, str) and kind != "json":
                 raise ValueError(f"record: give the path of the {kind} record")
             sources.append(Record(_beside(folder, item), kind) if isinstance(item, str) else item)
-    codes = [log.facts.exit_code for log in sources if isinstance(log, Log)] or [None]
-    codes = [values["exit_code"]] if "exit_code" in values else codes
-    clean_exit = False if any(codes) else None if None in codes else True
     return Attempt(
         number=values.get("attempt", -1),
         sources=tuple(sources),
-        succeeded=values.get("succeeded", clean_exit),
+        succeeded=values["succeeded"] if "succeeded" in values else _outcome(values, sources),
+        hosts=(values["host"],) if "host" in values else (),
         **{key: values[key] for key in _OF_THE_ATTEMPT if key in values},
     )
+
+
+def _outcome(values: Mapping[str, Any], sources: list[Source]) -> bool | None:
+    """Any sign of a failure outweighs those of a success."""
+    codes = [log.facts.exit_code for log in sources if isinstance(log, Log)] or [None]
+    codes = [values["exit_code"]] if "exit_code" in values else codes
+    signs = [False if any(codes) else None if None in codes else True, *map(_state_of, sources)]
+    return min((sign for sign in signs if sign is not None), default=None)
+
+
+def _state_of(source: Source) -> bool | None:
+    """Whether the platform's own word is a success."""
+    if isinstance(source, Record):
+        return _state_in_slurms(source.path) if source.kind == "slurm" else None
+    facts = source.facts if isinstance(source, Log) else source
+    word = (facts.reason or "").upper().partition(" ")[0].rstrip("+")
+    if word in _FAILED or (isinstance(facts, Failure) and facts.preempted):
+        return False
+    is_clean = isinstance(facts, Failure) and not facts.exit_code
+    return True if word in ("COMPLETED", "SUCCEEDED") and is_clean else None
+
+
+def _state_in_slurms(record: str) -> bool | None:
+    with contextlib.suppress(OSError):  # The replay reports it.
+        text = Path(record).read_bytes() if os.path.isfile(record) else b""
+        # Only with `failed` does a job that completed give its state; but so does a running one.
+        if True in map(_state_of, from_slurm(text, failed=True)[:1]):
+            return True
+        if False in map(_state_of, from_slurm(text)):
+            return False
+    return None
 
 
 def name_of(value: object) -> str:
@@ -75,15 +130,15 @@ def _amount(value: Any, expected: str = "a number from 0") -> float:
     raise wrong(expected, value)
 
 
-def _moment(value: Any) -> float:
+def moment(value: Any) -> float:
     """Only the times between attempts matter, so a time with no zone may be taken as UTC."""
     with contextlib.suppress(ValueError):
         return _amount(value)
     try:
-        moment = datetime.datetime.fromisoformat(str(value).strip().replace("Z", "+00:00"))
+        time = datetime.datetime.fromisoformat(str(value).strip().replace("Z", "+00:00"))
     except ValueError:
         raise wrong("a time such as 2026-03-01T10:00:00, or seconds since 1970", value) from None
-    return moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp()
+    return time.replace(tzinfo=time.tzinfo or datetime.timezone.utc).timestamp()
 
 
 def _whole(value: object) -> int:
@@ -94,13 +149,17 @@ def _whole(value: object) -> int:
 
 
 def _exit_code(value: Any) -> int:
+    # Slurm's CODE:SIGNAL. A spreadsheet takes it for a time, and may add the seconds.
+    if pair := re.fullmatch(r"(\d{1,3}):(\d{1,3})(?::00)?", str(value).strip()):
+        code, signal = map(int, pair.groups())
+        return -signal if 0 < signal <= 64 else code
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         if not isinstance(value, bool) and float(value).is_integer():
             return int(float(value))
     with contextlib.suppress(ValueError):
         (code,) = _exit_codes.span(value)
         return code
-    raise wrong("a number or a signal's name", value)
+    raise wrong("a number, a signal's name, or a pair such as 1:0", value)
 
 
 def _flag(value: object) -> bool:
@@ -143,7 +202,7 @@ _FACTS: dict[str, Parser] = {
 }
 _OF_THE_ATTEMPT: dict[str, Parser] = {
     "runtime": lambda value: _amount(value, "a number of seconds"),
-    "started": _moment,
+    "started": moment,
     "gpus": _amount,
     "progress": _amount,
     "spare_hosts": _whole,
@@ -152,6 +211,7 @@ _OF_THE_ATTEMPT: dict[str, Parser] = {
 KEYS: dict[str, Parser] = {
     "job": name_of,
     "attempt": _whole,
+    "group": name_of,
     "succeeded": _flag,
     "log": many(_log),
     "record": many(_record),

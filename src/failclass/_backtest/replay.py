@@ -17,21 +17,26 @@ from ..adapters._records import read_record
 from ..files import scan_file
 from .folders import log_files
 from .jobs import Attempt, Job, Log, Record
+from .lives import Left, Life, life_of
+from .signs import outcome_in
 
-_Left = list[Failure | Findings]
+_Files = dict[str | None, str]  # Whole paths, by the shortened ones that evidence has.
 _MOST_RESTARTS = 1000
+_NO_FAILURE = Failure(warnings=["the record shows no failure"])
 
 
 class Step(NamedTuple):
     """A failed attempt, and the decision on it. `own_rule` says that a user's rule made it.
 
     An attempt is `waited_out` if it was over before failclass would have restarted the job.
+    `file` is the log that the evidence is in.
     """
 
     attempt: Attempt
     decision: Decision
     own_rule: bool
     waited_out: bool
+    file: str | None = None
 
     @property
     def unrecognized(self) -> bool:
@@ -43,14 +48,17 @@ class Outcome(NamedTuple):
 
     `other` has the second policy's steps, or None where they can't be compared.
     `gave_up_early` is the seconds from an abort to the success, had the last failure lasted.
+    `unproven` is a last attempt that shows no failure, though nothing says that it succeeded.
     """
 
-    job: str
+    job: Job
     steps: list[Step] | None
     other: list[Step] | None
     success: Attempt | None
     problems: list[str]
     gave_up_early: float | None = None
+    unproven: Attempt | None = None
+    life: Life | None = None
 
 
 def until_abort(steps: list[Step]) -> list[Step]:
@@ -69,31 +77,57 @@ def replay(job: Job, policy: Policy, against: Policy | None) -> Outcome:
             f"{job.name}: attempt {success.number} succeeded, so the later ones are left out; "
             "give each run its own job name"
         )
-    left = _read_all(failed, policy, problems)
+    files: _Files = {}
+    left = _read_all(failed, policy, problems, files)
     if problems and not left:
-        return Outcome(job.name, None, None, None, problems)
+        return Outcome(job, None, None, None, problems)
+    unproven = None
+    if left and len(left) == len(failed) and not success:
+        succeeded = _outcome_of(failed[-1], left[-1], policy)
+        if succeeded is not False:
+            last, left = failed.pop(), left[:-1]
+            success, unproven = (last, None) if succeeded else (None, last)
     other = None
     if against and book_of(against).digest == book_of(policy).digest:
         other = _decide(failed, left, against)
     elif against:
-        again = _read_all(failed, against, [])
+        again = _read_all(failed, against, [], {})
         if _scanned_with(left, policy) and _scanned_with(again, against):
             other = _decide(failed, again, against)
     success = success and success._replace(sources=())
-    steps = _decide(failed, left, policy)
+    steps = [_with_file(step, files) for step in _decide(failed, left, policy)]
     early = _gave_up_early(steps, left[-1], success, policy) if steps and success else None
-    return Outcome(job.name, steps, other, success, problems, early)
+    ran = [(s.attempt, each) for s, each in zip(steps, left, strict=True) if not s.waited_out]
+    life = None if problems else life_of(job, ran, success, unproven, policy)
+    return Outcome(job, steps, other, success, problems, early, unproven, life)
 
 
-def _read_all(attempts: list[Attempt], policy: Policy, problems: list[str]) -> list[_Left]:
+def _outcome_of(attempt: Attempt, left: Left, policy: Policy) -> bool | None:
+    """Give True for a success, False for a failure, and None where there is no sign of either."""
+    if not attempt.needs_evidence:
+        return None if attempt.succeeded is None and left == [_NO_FAILURE] else False
+    paths = [source.path for source in attempt.sources if isinstance(source, Log)]
+    return outcome_in(paths, [each for each in left if isinstance(each, Findings)], policy)
+
+
+def _with_file(step: Step, files: _Files) -> Step:
+    evidence = step.decision.evidence
+    if not evidence or not evidence.source or evidence.line is None:
+        return step
+    return step._replace(file=files.get(evidence.source, evidence.source))
+
+
+def _read_all(
+    attempts: list[Attempt], policy: Policy, problems: list[str], files: _Files
+) -> list[Left]:
     """Stop at an attempt that can't be read: the later ones would have a false history."""
-    lefts = (_read(attempt, policy, problems) for attempt in attempts)
+    lefts = (_read(attempt, policy, problems, files) for attempt in attempts)
     return list(itertools.takewhile(bool, lefts))
 
 
-def _read(attempt: Attempt, policy: Policy, problems: list[str]) -> _Left:
+def _read(attempt: Attempt, policy: Policy, problems: list[str], files: _Files) -> Left:
     """Give all that the attempt left, which is nothing only if none of its files can be read."""
-    left: _Left = []
+    left: Left = []
     known = len(problems)
     for source in attempt.sources:
         if not isinstance(source, (Log, Record)):
@@ -102,7 +136,9 @@ def _read(attempt: Attempt, policy: Policy, problems: list[str]) -> _Left:
         for path in log_files(source.path, problems) if isinstance(source, Log) else [source.path]:
             try:
                 if isinstance(source, Log):
-                    left.append(scan_file(path, policy, source.facts))
+                    left.append(found := scan_file(path, policy, source.facts))
+                    quoted = [found.last_words, *(each.evidence for each in found.found)]
+                    files |= {each.source: path for each in quoted if each}
                 else:
                     left += read_record(source.kind, path, policy)
             except OSError as error:
@@ -111,16 +147,16 @@ def _read(attempt: Attempt, policy: Policy, problems: list[str]) -> _Left:
                 problems.append(str(error))
     if left or len(problems) > known:
         return left
-    return [Failure(warnings=["the record shows no failure"] if attempt.sources else [])]
+    return [_NO_FAILURE if attempt.sources else Failure()]
 
 
-def _scanned_with(attempts: list[_Left], policy: Policy) -> bool:
+def _scanned_with(attempts: list[Left], policy: Policy) -> bool:
     """Findings that were made elsewhere hold only what their own rules matched."""
     digest = book_of(policy).digest
     return all(s.digest == digest for left in attempts for s in left if isinstance(s, Findings))
 
 
-def _decide(attempts: list[Attempt], lefts: list[_Left], policy: Policy) -> list[Step]:
+def _decide(attempts: list[Attempt], lefts: list[Left], policy: Policy) -> list[Step]:
     steps, history, restart = [], None, -math.inf
     for attempt, left in zip(attempts, lefts, strict=False):
         decision, end = _classify(attempt, left, policy, history), _end_of(attempt)
@@ -133,9 +169,7 @@ def _decide(attempts: list[Attempt], lefts: list[_Left], policy: Policy) -> list
     return steps
 
 
-def _gave_up_early(
-    steps: list[Step], left: _Left, success: Attempt, policy: Policy
-) -> float | None:
+def _gave_up_early(steps: list[Step], left: Left, success: Attempt, policy: Policy) -> float | None:
     """Repeat the last failure until the time of the success. The input can't say when it ended."""
     last, again = until_abort(steps)[-1], steps[-1].attempt
     decision, clock = last.decision, _end_of(last.attempt)
@@ -155,7 +189,7 @@ def _end_of(attempt: Attempt) -> float | None:
     return None if attempt.started is None else attempt.started + (attempt.runtime or 0)
 
 
-def _classify(attempt: Attempt, left: _Left, policy: Policy, history: History | None) -> Decision:
+def _classify(attempt: Attempt, left: Left, policy: Policy, history: History | None) -> Decision:
     return classify(
         left,
         policy,

@@ -16,7 +16,7 @@ def wasted(outcome: Outcome) -> list[Attempt] | None:
     steps = outcome.steps or []
     ran = until_abort(steps)
     later = [step for step in steps if step.attempt.number > ran[-1].attempt.number]
-    if outcome.success or outcome.problems:
+    if outcome.success or outcome.unproven or outcome.problems:
         return None
     if any(step.attempt.succeeded is None for step in later):
         return None

@@ -8,21 +8,34 @@ from typing import Any
 
 from .._text import clean
 from .._values import Basis
+from .grouping import BY_FILE, BY_FOLDER, BY_PATTERN
 from .summary import Row
 
 _WIDTH = 110
+_LAYOUTS = {
+    BY_FILE: "with no job id: a file each, or the streams of one name",
+    BY_FOLDER: "with a folder each",
+    BY_PATTERN: "by your pattern",
+}
+_WHAT_A_FLEET_ADDS = (
+    *("held", "attempts_saved", "restarts_saved", "lost", "rescued", "bad_hosts"),
+    "free_in_outages",
+)
 
 
 def screen(report: Row, top: int) -> str:
     """Show at most `top` rows of each list."""
     parts = [
         _totals(report),
-        _outcomes(report["outcomes"], top),
+        _grouping(report["grouping"]),
+        _outcomes(report["outcomes"], report["grouping"]["sacct_command"], top),
+        _fleet(report["fleet"], top),
         _against(report["against"], top),
         _list("Commonest causes:", report["causes"], top, _cause),
         _list("Hosts with failures in several jobs:", report["hosts"], top, _host),
         _unrecognized(report["unrecognized"], top),
         _list("Failures that show no cause:", report["no_cause"], top, _no_cause),
+        _no_sign(report, top),
         _list("Warnings:", report["warnings"], top, _warning),
         _list("Problems in the input:", report["problems"], top, str, report["problem_count"]),
     ]
@@ -51,6 +64,8 @@ def _totals(report: Row) -> Iterator[str]:
     line = f"{_n(report['jobs'], 'job')}, {_n(report['failed_attempts'], 'failed attempt')}."
     if report["never_failed"]:
         line += f" {_n(report['never_failed'], 'job')} never failed."
+    if report["no_sign_of_failure"]:
+        line += f" No sign of failure: {_n(report['no_sign_of_failure'], 'job')}."
     if report["left_out"]:
         line += f" Left out: {report['left_out']:,} that could not be read."
     yield line
@@ -61,9 +76,70 @@ def _totals(report: Row) -> Iterator[str]:
         yield f"  category:     {_counts(report['categories'])}"
 
 
-def _outcomes(outcomes: Row | None, top: int) -> Iterator[str]:
+def _grouping(grouping: Row) -> Iterator[str]:
+    layouts = grouping["layouts"]
+    if layouts:
+        yield f"Read {_n(grouping['files'], 'file')} as {_n(sum(layouts.values()), 'job')}:"
+    for layout, jobs in layouts.items():
+        yield f"  {_n(jobs, 'job'):<10} {_LAYOUTS.get(layout, f'by the names that {layout} gives')}"
+    if tasks := grouping["array_tasks"]:
+        yield f"  Among them: {_n(tasks, 'task')} of {_n(grouping['arrays'], 'array')}."
+    if (most := grouping["fullest_folder_files"]) > 1:
+        yield f"  {grouping['fullest_folder']} is taken as one job, with {most:,} files."
+    if skipped := grouping["skipped"]:
+        yield f"  Skipped {_n(skipped, 'other file')}, such as {grouping['skipped_example']}."
+    if layouts:
+        yield "  If that is wrong, say how jobs are named: --pattern 'run-(?P<job>[0-9]+)'"
+    if joined := grouping["sacct"]:
+        yield (
+            f"sacct: joined {_n(joined['joined'], 'job')}; {joined['only_in_sacct']:,} only in "
+            f"sacct; {joined['not_in_sacct']:,} not in it."
+        )
+
+
+def _fleet(fleet: Row | None, top: int) -> Iterator[str]:
+    if fleet is None:
+        return
+    jobs, wrong = _n(fleet["jobs"], "job"), fleet["wrongly_held"]
+    if not any(fleet[key] for key in _WHAT_A_FLEET_ADDS):
+        yield f"A Fleet, which learns across jobs, would have changed nothing for {jobs}."
+    else:
+        yield f"With a Fleet, which learns across jobs, for {jobs}:"
+        yield f"  Held: {_n(fleet['held'], 'job')} in {_n(len(fleet['held_groups']), 'group')}"
+        yield (
+            f"  Saved: {_n(fleet['attempts_saved'], 'more attempt')}, and "
+            f"{_n(fleet['restarts_saved'], 'restart')} if a job's own failure would have come back"
+        )
+        title = f"Wrongly held, as they finished or show no failure: {_n(len(wrong), 'job')}"
+        lines = [
+            *(_list(title, wrong, top, str) if wrong else [title]),
+            *_list("Aborted only with a Fleet, but later succeeded:", fleet["lost"], top, str),
+            *_list("Kept alive until their success only by a Fleet:", fleet["rescued"], top, str),
+            *_list("Bad hosts:", fleet["bad_hosts"], top, str),
+        ]
+        yield from (textwrap.indent(line, "  ") for line in lines)
+    if fleet["bad_hosts"]:
+        yield (
+            f"  Kept off them: {_n(fleet['failures_on_bad_hosts'], 'attempt')} that failed there, "
+            f"and {fleet['successes_on_bad_hosts']:,} that did not"
+        )
+    if free := fleet["free_in_outages"]:
+        yield f"  Free restarts in outages: {free:,}"
+    if assumed := fleet["jobs_with_assumed_times"]:
+        yield f"  Times are assumed for {_n(assumed, 'job')}: one a minute, by job id."
+
+
+def _no_sign(report: Row, top: int) -> Iterator[str]:
+    title = "No sign of failure (they finished, still run, or died without a word):"
+    return _list(title, report["no_sign"], top, str, report["no_sign_of_failure"])
+
+
+def _outcomes(outcomes: Row | None, sacct_command: str | None, top: int) -> Iterator[str]:
     if outcomes is None:
         yield "The input has no outcomes, so wrong aborts and savings are unknown. Use a manifest."
+        if sacct_command:
+            yield "Or on Slurm, run this, and give sacct.txt beside the logs:"
+            yield f"  {sacct_command}"
         return
     wrong = outcomes["aborted_but_succeeded"]
     title = f"Would have aborted, but later succeeded: {_n(len(wrong), 'job')}"
@@ -143,7 +219,9 @@ def _unrecognized(groups: Sequence[Row], top: int) -> Iterator[str]:
 
 
 def _group(row: Row) -> str:
-    return _fitted(f"{_n(row['jobs'], 'job'):<10}such as {row['job']}:", row["sample"])
+    return _fitted(
+        f"{_n(row['jobs'], 'job'):<10}such as {row['file'] or row['job']}:", row["sample"]
+    )
 
 
 def _no_cause(row: Row) -> str:

@@ -13,8 +13,12 @@ from .._storage import FORMAT
 from .._text import clean
 from .._values import Category, Verdict
 from .drafts import Draft, draft
+from .fleet_replay import FleetEffect
+from .inputs import Grouping
+from .jobs import Log
 from .replay import Outcome, Step, until_abort
 from .savings import wasted
+from .spreadsheet import COLUMNS
 
 _MAX_SAMPLES = 3
 _MAX_PROBLEMS = 1000
@@ -33,7 +37,10 @@ Row = dict[str, Any]
 
 @attrs.define
 class _Group:
-    first_job: str
+    """`job` and `file` are where the first sample is from."""
+
+    job: str
+    file: str | None = None
     count: int = 0
     jobs: int = 0
     samples: list[str] = attrs.Factory(list)
@@ -45,13 +52,15 @@ class _Tally(Generic[_Key]):
     def __init__(self) -> None:
         self._groups: dict[_Key, _Group] = {}
 
-    def add(self, job: str, items: Iterable[tuple[_Key, str]]) -> None:
+    def add(self, job: str, items: Iterable[tuple[_Key, str, str | None]]) -> None:
         seen = set()
-        for key, sample in items:
+        for key, sample, file in items:
             group = self._groups.setdefault(key, _Group(job))
             group.count += 1
             group.jobs += key not in seen
             seen.add(key)
+            if sample and not group.samples:
+                group.job, group.file = job, file
             if sample and sample not in group.samples and len(group.samples) < _MAX_SAMPLES:
                 group.samples.append(sample)
 
@@ -60,7 +69,9 @@ class _Tally(Generic[_Key]):
 
 
 class Summary:
-    def __init__(self, compares: bool) -> None:
+    def __init__(self, compares: bool, keeps_rows: bool) -> None:
+        self._rows: list[Row] | None = [] if keeps_rows else None
+        self._no_sign: list[str] = []
         self._compares = compares
         self._counts: collections.Counter[str] = collections.Counter()
         self._verdicts = dict.fromkeys(map(str, Verdict), 0)
@@ -85,12 +96,19 @@ class Summary:
     def add(self, outcome: Outcome) -> None:
         for problem in dict.fromkeys(outcome.problems):
             self.add_problem(problem)
+        if self._rows is not None:
+            self._rows.append(_job_row(outcome))
         if outcome.steps is None:
             self._counts["left_out"] += 1
             return
-        job, steps = _shown(outcome.job), outcome.steps
-        self._counts.update(jobs=1, attempts=len(steps), never_failed=not steps)
-        if outcome.success or any(step.attempt.succeeded is not None for step in steps):
+        job, steps = _shown(outcome.job.name), outcome.steps
+        self._counts.update(jobs=1, attempts=len(steps), failed_jobs=bool(steps))
+        if not steps and outcome.unproven:
+            self._counts["no_sign"] += 1
+            self._no_sign += [job] * (len(self._no_sign) < _MAX_PROBLEMS)
+        elif not steps:
+            self._counts["never_failed"] += 1
+        if any(attempt.succeeded is not None for attempt in outcome.job.attempts):
             self._counts["with_outcome"] += 1
         if not steps:
             return
@@ -109,15 +127,16 @@ class Summary:
             self._compare(job, outcome, ran)
 
     def _add_causes(self, job: str, steps: list[Step]) -> None:
-        known = [step.decision for step in steps if not step.unrecognized]
-        unknown = [step.decision for step in steps if step.unrecognized]
-        self._causes.add(job, [((d.rule, d.category), _cause(d)) for d in known])
-        self._unrecognized.add(job, [(d.fingerprint, _cause(d)) for d in unknown if d.fingerprint])
-        self._no_cause.add(job, [(d.rule, _cause(d)) for d in unknown if not d.fingerprint])
-        self._warnings.add(job, [(_shown(w), "") for s in steps for w in s.decision.warnings])
+        known = [step for step in steps if not step.unrecognized]
+        named = [step for step in steps if step.unrecognized and step.decision.fingerprint]
+        bare = [step for step in steps if step.unrecognized and not step.decision.fingerprint]
+        self._causes.add(job, [((s.decision.rule, s.decision.category), *_quote(s)) for s in known])
+        self._unrecognized.add(job, [(s.decision.fingerprint or "", *_quote(s)) for s in named])
+        self._no_cause.add(job, [(s.decision.rule, *_quote(s)) for s in bare])
+        self._warnings.add(job, [(_shown(w), "", None) for s in steps for w in s.decision.warnings])
 
     def _add_hosts(self, job: str, decisions: list[Decision]) -> None:
-        sightings: list[tuple[str, str]] = []
+        sightings: list[tuple[str, str, None]] = []
         excluded: set[str] = set()
         for decision in decisions:
             hosts = set(decision.exclude_hosts) - excluded
@@ -125,7 +144,7 @@ class Summary:
             host = decision.evidence and decision.evidence.host
             if host and decision.category not in _NOT_THE_HOSTS:
                 hosts.add(host)
-            sightings += [(host, str(decision.category)) for host in sorted(hosts)]
+            sightings += [(host, str(decision.category), None) for host in sorted(hosts)]
         self._hosts.add(job, sightings)
         self._excluded.update(excluded)
 
@@ -167,7 +186,7 @@ class Summary:
         groups = self._unrecognized.ranked()
         return filter(None, (draft(key, group.samples) for key, group in groups if group.samples))
 
-    def report(self) -> Row:
+    def report(self, grouping: Grouping, fleet: FleetEffect) -> Row:
         counts = self._counts
         outcomes = {
             "jobs": counts["with_outcome"],
@@ -184,13 +203,21 @@ class Summary:
         return {
             "format": FORMAT,
             "jobs": counts["jobs"],
+            "failed_jobs": counts["failed_jobs"],
             "failed_attempts": counts["attempts"],
             "never_failed": counts["never_failed"],
+            "no_sign_of_failure": counts["no_sign"],
             "left_out": counts["left_out"],
+            "grouping": {
+                **attrs.asdict(grouping, recurse=False),
+                "skipped_example": grouping.skipped_example and _shown(grouping.skipped_example),
+                "fullest_folder": grouping.fullest_folder and _shown(grouping.fullest_folder),
+            },
             "verdicts": self._verdicts,
             "categories": dict(sorted(self._categories.items(), key=lambda c: (-c[1], c[0]))),
             "outcomes": outcomes if counts["with_outcome"] else None,
             "against": against if self._compares else None,
+            "fleet": _fleet(fleet),
             "causes": [
                 {"rule": rule, "category": str(category), **_counted(group)}
                 for (rule, category), group in self._causes.ranked()
@@ -213,11 +240,16 @@ class Summary:
                 {"rule": rule, **_counted(group)} for rule, group in self._no_cause.ranked()
             ],
             "warnings": [
-                {"text": text, "jobs": group.jobs, "job": group.first_job}
+                {"text": text, "jobs": group.jobs, "job": group.job}
                 for text, group in self._warnings.ranked()
             ],
+            "no_sign": self._no_sign,
             "problem_count": counts["problems"],
             "problems": self._problems,
+            "rows": [
+                row | {"fleet": fleet.by_job.get(number)}
+                for number, row in enumerate(self._rows or ())
+            ],
         }
 
 
@@ -230,6 +262,50 @@ def _shown(text: str) -> str:
 def _cause(decision: Decision) -> str:
     # Findings from a manifest may have been written by anything, so they are masked again.
     return clean(decision.evidence.text) if decision.evidence else ""
+
+
+def _quote(step: Step) -> tuple[str, str | None]:
+    """Give the line of the cause, and the file that it is in."""
+    return _cause(step.decision), step.file and _shown(step.file)
+
+
+def _job_row(outcome: Outcome) -> Row:
+    job, steps = outcome.job, outcome.steps or []
+    ending = "succeeded" if outcome.success else "no_sign" if outcome.unproven else "failed"
+    runtimes = [attempt.runtime for attempt in job.attempts if attempt.runtime is not None]
+    gpus = [attempt.gpus for attempt in job.attempts if attempt.gpus is not None]
+    row: Row = dict.fromkeys(COLUMNS) | {
+        "job": _shown(job.name),
+        "job_id": job.job_id and _shown(job.job_id),
+        "group": job.group and _shown(job.group),
+        "outcome": "unreadable" if outcome.steps is None else ending,
+        "failed_attempts": len(steps),
+        "runtime": sum(runtimes) if runtimes else None,
+        "gpus": max(gpus, default=None),
+        "logs": len({s.path for a in job.attempts for s in a.sources if isinstance(s, Log)}),
+    }
+    if not steps:
+        return row
+    last = until_abort(steps)[-1]
+    evidence, file = last.decision.evidence, _quote(last)[1]
+    return row | {
+        **_decided(last.decision),
+        "attempt": last.attempt.number,
+        "fingerprint": last.decision.fingerprint,
+        "host": _shown(evidence.host) if evidence and evidence.host else None,
+        "file": file,
+        "line": evidence.line if evidence and file else None,
+    }
+
+
+def _fleet(effect: FleetEffect) -> Row | None:
+    if not effect.jobs:
+        return None
+    row = attrs.asdict(effect, recurse=False, filter=lambda field, _: field.name != "by_job")
+    for key in ("wrongly_held", "lost", "rescued", "bad_hosts"):
+        row[key] = list(map(_shown, row[key]))
+    held = effect.held_groups.most_common()
+    return row | {"held_groups": [{"group": _shown(name), "jobs": jobs} for name, jobs in held]}
 
 
 def _decided(decision: Decision) -> Row:
@@ -245,7 +321,8 @@ def _decided(decision: Decision) -> Row:
 
 def _counted(group: _Group) -> Row:
     sample = group.samples[0] if group.samples else None
-    return {"count": group.count, "jobs": group.jobs, "sample": sample, "job": group.first_job}
+    where = {"job": group.job, "file": group.file}
+    return {"count": group.count, "jobs": group.jobs, "sample": sample, **where}
 
 
 def _drafted(fingerprint: str, group: _Group) -> str | None:
