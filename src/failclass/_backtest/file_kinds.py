@@ -21,8 +21,8 @@ _NO_LOG = re.compile(
 )
 # Schedulers' output is given these too, as in `123456.slurm`.
 _SCRIPT_OR_LOG = (".slurm", ".pbs", ".lsf")
-_TABLES = (".csv", ".tsv")
-_SNIFF = 1 << 16
+TABLES = (".csv", ".tsv")
+_SNIFF = 1 << 14
 
 
 class Kind(enum.Enum):
@@ -39,7 +39,7 @@ def kind_of(path: str) -> Kind:
     if name.stream and name.job_id and "sacct" not in base:
         return Kind.LOG  # Even if the job printed its own accounts.
     no_log = _NO_LOG.search(base) and not (name.job_id and base.endswith(_SCRIPT_OR_LOG))
-    if no_log and not base.endswith(_TABLES):
+    if no_log and not base.endswith(TABLES):
         return Kind.OTHER
     try:
         with open_text(path) as file:

@@ -11,14 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 import attrs
 
 from . import manifest, names, sacct
-from .file_kinds import Kind, kind_of
+from .file_kinds import TABLES, Kind, kind_of
 from .folders import is_checkpoint, walk, why_unreadable
 from .grouping import BY_FOLDER, Bundle, File, by_names, by_pattern, file_at, is_by_product
 from .jobs import Job
 from .tables import DAMAGE, HEAD_LINES, open_text
 
 _JSON = (".json", ".jsonl", ".ndjson")
-_TABLES = (".csv", ".tsv")
 _MOST_LISTED = 12
 
 
@@ -98,7 +97,7 @@ class Inputs:
                     self._accounts.read(lines, header, report)
                 elif sacct.looks_like_sacct(head):
                     report("sacct's output needs its header; run it without -n")
-                elif (header := manifest.header_of(head)) or not _has_suffix(path, _TABLES):
+                elif (header := manifest.header_of(head)) or not _has_suffix(path, TABLES):
                     self._manifests.read(path, lines, header, report)
                 else:
                     report(
@@ -175,7 +174,7 @@ def _is_a_list_of_jobs(path: str) -> bool:
     os.lstat(path)  # A mistyped path is an error, but an unreadable log is only reported, later.
     if not os.path.isfile(path):
         return os.path.exists(path) and not os.path.isdir(path)  # A pipe.
-    return _has_suffix(path, _JSON + _TABLES) or kind_of(path) in (Kind.MANIFEST, Kind.SACCT)
+    return _has_suffix(path, _JSON + TABLES) or kind_of(path) in (Kind.MANIFEST, Kind.SACCT)
 
 
 def _has_suffix(path: str, suffixes: tuple[str, ...]) -> bool:

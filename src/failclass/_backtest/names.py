@@ -37,6 +37,7 @@ _A_SETTING = re.compile(
 )
 _NO_TASK = "4294967294"  # Slurm's `%a` outside an array.
 _SHORTEST_ID = 4
+_LONGEST_SETTING = 5
 _NO_PROGRAM = ("", "slurm", "lsf", "job", "log", "stdin", "wrap", "sbatch", "bash", "submitit")
 _WORKER = re.compile(
     r"(?:^|[^a-z])(?:rank|worker(?:log)?|node|host|gpu|pod|proc|replica)s?(?![a-z])|^\d{0,4}$"
@@ -90,7 +91,7 @@ def name_of_folder(stem: str, known_ids: Container[str] = ()) -> Name:
         found
         for start in starts
         if (found := _NUMBER.match(stem, start))
-        and not _A_SETTING.search(stem, 0, start)
+        and not _is_a_setting(stem[:start], found["job"])
         and (
             found["job"] in known_ids
             or (len(found["job"]) >= _SHORTEST_ID and undated[start] != "#")
@@ -130,6 +131,12 @@ def names_a_worker(stem: str) -> bool:
 
 def names_a_run(stem: str) -> bool:
     return bool(_RUN.search(stem) or _DATE.search(stem))
+
+
+def _is_a_setting(before: str, number: str) -> bool:
+    """A job's name may end in any word, so a long number that is not round is still an id."""
+    is_like_an_id = len(number) > _LONGEST_SETTING and not number.endswith("000")
+    return bool(_A_SETTING.search(before)) and not is_like_an_id
 
 
 def _conventional(launcher: str, parts: dict[str, str]) -> Name:

@@ -106,10 +106,9 @@ def _fleet(fleet: Row | None, top: int) -> Iterator[str]:
     else:
         yield f"With a Fleet, which learns across jobs, for {jobs}:"
         yield f"  Held: {_n(fleet['held'], 'job')} in {_n(len(fleet['held_groups']), 'group')}"
-        yield (
-            f"  Saved: {_n(fleet['attempts_saved'], 'more attempt')}, and "
-            f"{_n(fleet['restarts_saved'], 'restart')} if a job's own failure would have come back"
-        )
+        yield f"  Saved: {_n(fleet['attempts_saved'], 'attempt')}"
+        if restarts := fleet["restarts_saved"]:
+            yield f"  If a job's own failure came back each time: {_fewer(restarts, 'restart')}"
         title = f"Wrongly held, as they finished or show no failure: {_n(len(wrong), 'job')}"
         lines = [
             *(_list(title, wrong, top, str) if wrong else [title]),
@@ -127,6 +126,10 @@ def _fleet(fleet: Row | None, top: int) -> Iterator[str]:
         yield f"  Free restarts in outages: {free:,}"
     if assumed := fleet["jobs_with_assumed_times"]:
         yield f"  Times are assumed for {_n(assumed, 'job')}: one a minute, by job id."
+
+
+def _fewer(saved: int, noun: str) -> str:
+    return _n(abs(saved), ("more " if saved < 0 else "fewer ") + noun)
 
 
 def _no_sign(report: Row, top: int) -> Iterator[str]:

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import bz2
 import contextlib
+import enum
 import gzip
 import lzma
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .._match.rulebook import Tier, book_of
 from .._policy import Policy
 from .._text import encoding_of
-from .._values import Findings, Standing
+from .._values import Category, Findings, Standing
 from .tables import DAMAGE
 
 _OPENERS = {".gz": gzip.open, ".xz": lzma.open, ".lzma": lzma.open, ".bz2": bz2.open}
 _EDGE = 4096  # Bytes at each end of a log, where launchers put their reports.
 _CLOSING_LINES = 4
 _REAL_WORK = 2000  # Bytes. Less is what a script prints before its program starts.
+_OFTEN_SURVIVED = (Category.CODE, Category.CONFIG, Category.NETWORK)
 _SUBMITIT_STARTED = re.compile(r"^submitit INFO .* - Starting with JobEnvironment", re.MULTILINE)
 _SUBMITIT_FINISHED = re.compile(r"submitit\b.*(?:Job completed|Exiting after) success")
 _EXIT = re.compile(
@@ -41,6 +43,11 @@ _ERROR = re.compile(
 )
 
 
+class _Sign(enum.Enum):
+    DEATH = enum.auto()
+    COMPLAINT = enum.auto()  # It counts only if nothing shows that the job went on.
+
+
 class _Ends(NamedTuple):
     head: str = ""
     tail: str = ""
@@ -58,38 +65,32 @@ def outcome_in(paths: Sequence[str], found: Sequence[Findings], policy: Policy) 
     if tasks and all(any(map(_SUBMITIT_FINISHED.search, task.closing)) for task in tasks):
         return True  # The function returned, whatever signals came before.
     exits = [code for end in ends if (code := _exited_well(end)) is not None]
-    if not all(exits) or any(_shows_a_death(findings, policy) for findings in found):
+    signs = [list(_signs(findings, policy)) for findings in found]
+    if not all(exits) or any(_Sign.DEATH in each for each in signs):
         return False
     if exits:
         return True
-    for findings, end in zip(found, ends, strict=False):
+    for its_signs, end in zip(signs, ends, strict=False):
         # Whatever a job survives at its start still ends its error stream.
         went_on = any(other is not end and _worked(other) for other in ends)
-        finished = any(map(_FINISHED.search, end.closing[-1:]))
-        if _complains(findings, policy) and not went_on and not finished:
+        if its_signs and not went_on and not any(map(_FINISHED.search, end.closing[-1:])):
             return False
     return None
 
 
-def _shows_a_death(findings: Findings, policy: Policy) -> bool:
-    """A launcher's notice, an exception, or a known fault, which the job did not outlive."""
-    for finding in findings.found:
-        entry = book_of(policy).by_id[finding.rule]
-        if entry.tier is Tier.STATED and finding.standing < Standing.SURVIVED:
-            return True
-        is_a_remark = entry.is_symptom and entry.is_bug and not finding.raised
-        is_a_remark &= finding.rule != "config.usage"  # A program exits after that.
-        if finding.standing < Standing.DOUBTFUL and entry.tier < Tier.HARMLESS and not is_a_remark:
-            return True
-    return False
-
-
-def _complains(findings: Findings, policy: Policy) -> bool:
+def _signs(findings: Findings, policy: Policy) -> Iterator[_Sign]:
     words = findings.last_words
-    return bool(findings.complained and words and _ERROR.search(words.text)) or any(
-        each.standing < Standing.DOUBTFUL and book_of(policy).by_id[each.rule].is_symptom
-        for each in findings.found
-    )
+    if findings.complained and words and _ERROR.search(words.text):
+        yield _Sign.COMPLAINT
+    for finding in findings.found:
+        entry, standing = book_of(policy).by_id[finding.rule], finding.standing
+        if entry.tier is Tier.STATED and standing < Standing.SURVIVED:
+            yield _Sign.DEATH  # Even if a long epilogue follows it.
+        elif standing < Standing.DOUBTFUL and entry.tier < Tier.HARMLESS:
+            is_a_remark = entry.is_symptom and entry.rule.category in _OFTEN_SURVIVED
+            is_weak = is_a_remark or standing is Standing.UNPROVED
+            is_an_exit = finding.raised or finding.rule == "config.usage"
+            yield _Sign.COMPLAINT if is_weak and not is_an_exit else _Sign.DEATH
 
 
 def _worked(end: _Ends) -> bool:

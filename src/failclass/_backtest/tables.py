@@ -45,6 +45,8 @@ def open_text(path: str) -> Iterator[io.TextIOWrapper]:
 def header_in(head: Sequence[str], fits: Callable[[list[str]], bool]) -> Header | None:
     """Find the first line whose cells `fit` as a header. Of its readings, take the widest."""
     for number, (line, below) in enumerate(zip(head, [*head[1:], ""], strict=False), 1):
+        if "job" not in line.lower():  # Every header names the job, and most files have none.
+            continue
         readings = []
         for delimiter in _DELIMITERS:
             with contextlib.suppress(csv.Error):
