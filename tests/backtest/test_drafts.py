@@ -50,7 +50,8 @@ def test_last_words_with_no_traceback_are_grouped_too(operator):
         operator.write({f"logs/{n}": steps(5) + words})
     operator.write({"logs/quiet": steps(5)})
     report = operator.report("logs")
-    assert [group["jobs"] for group in report["unrecognized"] + report["no_cause"]] == [2, 1]
+    assert [group["jobs"] for group in report["unrecognized"]] == [2]
+    assert report["no_sign"] == ["logs/quiet"]
     adopt(operator)
     assert operator.report("logs", "--policy=drafts.toml")["unrecognized"] == []
 

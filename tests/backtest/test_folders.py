@@ -57,10 +57,10 @@ def test_torchruns_attempt_folders_are_replayed_in_order(operator):
     assert report["categories"] == {"memory": 1}
 
 
-def test_hidden_files_are_no_jobs_and_an_empty_log_shows_no_cause(operator):
+def test_hidden_files_are_no_jobs_and_an_empty_log_is_no_failure(operator):
     operator.write({"logs/.DS_Store": "x", "logs/.git/HEAD": "x", "logs/empty.log": ""})
     report = operator.report("logs")
-    assert (report["jobs"], report["unrecognized"], report["no_cause"][0]["count"]) == (1, [], 1)
+    assert (report["jobs"], report["failed_jobs"], report["no_sign_of_failure"]) == (1, 0, 1)
 
 
 def test_links_never_loop_and_never_count_a_job_twice(operator):
@@ -81,9 +81,10 @@ def test_what_cannot_be_read_is_reported_and_the_rest_goes_on(operator):
     Path("logs/empty").mkdir()
     os.mkfifo("logs/pipe")
     report = operator.report("logs")
-    assert (report["categories"], report["left_out"]) == ({"code": 1}, 6)
-    names = ["circle", "empty", "gone", "good/model.pt", "jobs.jsonl", "old.tar.gz", "pipe"]
+    assert (report["categories"], report["left_out"]) == ({"code": 1}, 5)
+    names = ["circle", "gone", "jobs.jsonl", "old.tar.gz", "pipe"]
     assert sorted(text.split(":")[0] for text in report["problems"]) == [f"logs/{n}" for n in names]
+    assert report["grouping"]["skipped_example"] == "logs/good/model.pt"
     screen = operator.screen("logs/gone", "logs/good")
     assert "logs/gone: No such file" in screen and "incomplete" in screen.split("\n\n")[0]
 

@@ -42,7 +42,7 @@ def test_three_workers_vendored_and_spawned_give_what_one_gives(operator):
 def test_only_a_few_jobs_are_in_memory_at_once():
     jobs = (Job(str(number), (Attempt(1, ()),)) for number in range(10_000))
     outcomes = replay_all(jobs, Policy(), None, workers=2)
-    assert [next(outcomes).job for _ in range(100)] == list(map(str, range(100)))
+    assert [next(outcomes).job.name for _ in range(100)] == list(map(str, range(100)))
     outcomes.close()
     assert int(next(jobs).name) < 300
 

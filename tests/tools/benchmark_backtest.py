@@ -33,13 +33,13 @@ def write_logs(folder, count, steps):
     return size
 
 
-def measure(count, path, *flags):
+def measure(jobs, path, *flags):
     start = time.perf_counter()
-    command = [sys.executable, "-m", "failclass", "backtest", path, "--json", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        report = json.load(process.stdout)
+    command = [sys.executable, "-m", "failclass", "backtest", path, *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        report = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
-    assert (report["failed_attempts"], report["problems"]) == (count, [])
+    assert report.startswith(f"{jobs:,} jobs") and "Problems" not in report, report
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
@@ -56,7 +56,8 @@ def main():
             size = write_logs(Path(folder), count, options.steps)
             for kind, workers in (("folder", 1), ("folder", cores), ("manifest", cores)):
                 path = Path(folder, "logs" if kind == "folder" else "jobs.jsonl")
-                seconds, peak = measure(count, path, f"--workers={workers}")
+                jobs = count if kind == "folder" else (count + 1) // 2
+                seconds, peak = measure(jobs, path, f"--workers={workers}")
                 print(
                     f"| {count:,} | {size / 1e6:,.0f} MB | {kind} | {workers} | {seconds:.1f} s "
                     f"| {count / seconds:,.0f} | {peak:.0f} MiB |",

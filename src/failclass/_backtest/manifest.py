@@ -17,6 +17,9 @@ from .tables import Header, header_in, rows_of
 
 _JOB = re.compile(r'"job"\s*:\s*(?:"([^"\\]+)"|(\d+))')
 _JOB_ID = re.compile(r"([0-9]{1,12})(_[0-9]{1,12})?")
+_TOTALS = ("total", "totals", "grand total")
+_AMOUNTS = ("runtime", "gpus", "progress")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 # A line's number, and its fields, or else its fault and its job if that can be told.
 _Line = tuple[int, dict[str, Any] | tuple[str, str | None]]
 
@@ -103,11 +106,21 @@ def _csv_lines(lines: Iterable[str], header: Header) -> Iterator[_Line]:
         raise ValueError(f"line {header.line}: the column {twice!r} is given twice")
     for number, cells in rows_of(lines, header):
         fields = fields_of({k: v for k, v in zip(header.names, cells, strict=False) if k})
+        job = fields.get("job", "")
         if any(cells[len(header.names) :]):
             fault = f"more cells than the header has; quote those that hold {header.delimiter!r}"
-            yield number, (fault, fields.get("job"))
-        else:
+            yield number, (fault, job)
+        elif job.lower() in _TOTALS or len(cells) == 1:
+            yield number, (f"{job!r:.40} is taken for a total or a note, and left out", None)
+        elif header.delimiter != ";":
             yield number, fields
+        elif unclear := [key for key in _AMOUNTS if _THOUSANDS.fullmatch(fields.get(key, ""))]:
+            value = fields[unclear[0]]
+            fault = f"{unclear[0]}: {value} may be thousands or a fraction; write a plain number"
+            yield number, (fault, job)
+        else:  # A spreadsheet separates by semicolons where the comma is the decimal mark.
+            amounts = {key: fields[key].replace(",", ".") for key in _AMOUNTS if key in fields}
+            yield number, fields | amounts
 
 
 def _fields(text: str) -> dict[str, Any]:

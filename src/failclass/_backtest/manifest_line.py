@@ -152,7 +152,7 @@ def _exit_code(value: Any) -> int:
     # Slurm's CODE:SIGNAL. A spreadsheet takes it for a time, and may add the seconds.
     if pair := re.fullmatch(r"(\d{1,3}):(\d{1,3})(?::00)?", str(value).strip()):
         code, signal = map(int, pair.groups())
-        return -signal if 0 < signal <= 64 else code
+        return 128 + signal if 0 < signal <= 64 else code
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         if not isinstance(value, bool) and float(value).is_integer():
             return int(float(value))

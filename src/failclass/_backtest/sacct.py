@@ -23,7 +23,6 @@ _FOR_THE_ADAPTER = ("jobid", "state", "exitcode", "derivedexitcode", "nodelist",
 _FREE_TEXT = ("jobname", "constraints", "submitline", "comment", "workdir")
 _UNSET = ("", "none", "unknown", "none assigned")
 _ID = re.compile(r"(?P<job>\d+(?:_\d+)?)(?:\+(?P<part>\d+))?(?P<step>\..+)?")
-_HEADLESS = re.compile(r"\d[\w.+]*\|(?:.*\|)?(?:COMPLETED|FAILED|CANCELLED|TIMEOUT)\b")
 _ENDED = (
     *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE", "PREEMPTED", "REQUEUED"),
     *("NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "SPECIAL_EXIT"),
@@ -32,6 +31,7 @@ _NOT_ENDED = (
     *("PENDING", "RUNNING", "SUSPENDED", "RESIZING", "REVOKED", "COMPLETING", "CONFIGURING"),
     *("REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SIGNALING", "STAGE_OUT", "STOPPED"),
 )
+_HEADLESS = re.compile(rf"\d[\w.+]*\|(?:.*\|)?(?:{'|'.join(_ENDED + _NOT_ENDED)})\b")
 _MOST_HOSTS = 1000
 _Row = dict[str, str]
 

@@ -37,7 +37,7 @@ _FINISHED = re.compile(
     re.IGNORECASE,
 )
 _ERROR = re.compile(
-    r"^(?!.*(?i:warn)).*(?:(?i:\b(?:fatal|fail(?:ed|ure)|abort\w*|panic\w*|cannot|unable to)\b)"
+    r"^(?!.*(?i:warn)).*(?:(?i:\b(?:fatal|(?<!\b0 )fail(?:ed|ure)|abort\w*|panic\w*|cannot|unable to)\b)"
     r"(?!\W{1,3}\d)|\b(?:ERROR|Error)\b(?!\W{1,3}\d+\.\d)"
     r"|(?:\berror|\wError|Exception): (?![\d.]+))"
 )
@@ -65,7 +65,7 @@ def outcome_in(paths: Sequence[str], found: Sequence[Findings], policy: Policy) 
     if tasks and all(any(map(_SUBMITIT_FINISHED.search, task.closing)) for task in tasks):
         return True  # The function returned, whatever signals came before.
     exits = [code for end in ends if (code := _exited_well(end)) is not None]
-    signs = [list(_signs(findings, policy)) for findings in found]
+    signs = [list(_signs(each, end, policy)) for each, end in zip(found, ends, strict=False)]
     if not all(exits) or any(_Sign.DEATH in each for each in signs):
         return False
     if exits:
@@ -78,9 +78,10 @@ def outcome_in(paths: Sequence[str], found: Sequence[Findings], policy: Policy) 
     return None
 
 
-def _signs(findings: Findings, policy: Policy) -> Iterator[_Sign]:
-    words = findings.last_words
-    if findings.complained and words and _ERROR.search(words.text):
+def _signs(findings: Findings, end: _Ends, policy: Policy) -> Iterator[_Sign]:
+    # The last words alone have lost a prefix such as `ERROR:`.
+    words = [findings.last_words.text, *end.closing] if findings.last_words else []
+    if findings.complained and any(map(_ERROR.search, words)):
         yield _Sign.COMPLAINT
     for finding in findings.found:
         entry, standing = book_of(policy).by_id[finding.rule], finding.standing
