@@ -34,6 +34,8 @@ LAYOUTS = {
     "nested runs": ["m/small/train.log", "m/large/train.log m/large/eval.log"],
     "numbered runs": ["m/job_1.out m/job_1.err", "m/job_2.out", "n/run1.log", "n/run2.log"],
     "workers": ["a/driver.log a/worker-31337.log a/worker-31338.log", "b/0.out b/1.out", "c.log"],
+    "hosts": ["a/a100-4012.log a/a100-4013.log", "b/node-1001.out b/node-1002.out"],
+    "many names": [f"m/{name}.log" for name in "abcdefghi"],
     "dates": ["m/ft_20260301_101500.log m/ft_20260301_101500.err", "m/ft_20260301_101501.log"],
     "a shared setting": ["a_16384.out", "b_16384.out", "x/a_seed_12345.log", "y/a_seed_12345.log"],
     "a repository": ["a.out !train.py !README.md !args.json !requirements.txt !wandb/r/debug.log"],

@@ -19,6 +19,7 @@ from .names import Name
 BY_FILE, BY_FOLDER, BY_PATTERN, TORCHRUN = "file name", "folder", "pattern", "torchrun"
 _ATTEMPT_FOLDER = re.compile(r"attempt[_-]?([0-9]{1,9})")
 _UNIQUE_ID = 5  # Digits. A shorter number may be anything, and joins only files of one stem.
+_MOST_ROLES = 8  # One job's logs have few names, but for their numbers: driver, server, ...
 
 
 class File(NamedTuple):
@@ -178,6 +179,7 @@ class _Grouping:
         others = {k: v for k, v in subfolders.items() if not names.names_a_worker(k)}
         return (
             len(runs) > 1
+            or len({re.sub(r"\d+", "", file.name.stem) for file in own}) > _MOST_ROLES
             or _are_runs(others, depth + 1)
             or any(self._holds_many(inside, depth + 1) for inside in others.values())
         )

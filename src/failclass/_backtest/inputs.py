@@ -151,7 +151,7 @@ class Inputs:
         if self._has_accounts:
             self._bundles = list(_merged(self._bundles, self._accounts))
         _describe(self._bundles, grouping)
-        ids = itertools.chain((each.job_id for each in self._bundles), self._manifests.names())
+        ids = itertools.chain((each.job_id for each in self._bundles), self._manifests.job_ids())
         joined = 0
         for job_id in ids:
             self.count += 1

@@ -81,8 +81,12 @@ class Manifests:
     def _keep(self, job: str, *line: object) -> None:
         self._store.execute("insert into lines values (?, ?)", (json.dumps(job), json.dumps(line)))
 
-    def names(self) -> Iterator[str]:
-        return (json.loads(job) for (job,) in self._store.execute("select distinct job from lines"))
+    def job_ids(self) -> Iterator[str | None]:
+        """Give each job's name if it is a scheduler's id, and else None."""
+        names = (
+            json.loads(job) for (job,) in self._store.execute("select distinct job from lines")
+        )
+        return (name if _JOB_ID.fullmatch(name) else None for name in names)
 
     def __iter__(self) -> Iterator[Job]:
         rows = self._store.execute("select job, line from lines order by job, rowid")

@@ -32,7 +32,8 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _A_SETTING = re.compile(
-    r"(?:seed|steps?|iters?|epochs?|ckpt|checkpoint|port|pid|rank|worker|size|len)[-_=.]?$|=$",
+    r"(?:seed|steps?|iters?|epochs?|ckpt|checkpoint|port|pid|rank|worker|node|host|size|len)"
+    r"[-_=.]?$|=$",
     re.IGNORECASE,
 )
 _NO_TASK = "4294967294"  # Slurm's `%a` outside an array.
@@ -77,8 +78,9 @@ def name_of_file(name: str, known_ids: Container[str] = ()) -> Name:
     stem = _RANK.sub("", _LOG_SUFFIX.sub("", _STREAM.sub("", name))).strip("._-")
     is_log = bool(suffix) or name.lower().endswith(".log")
     named = name_of_folder(stem, known_ids)
-    if not suffix and re.search(r"worker|\bpid", stem, re.IGNORECASE):
-        named = Name(stem)  # Its number is a process's.
+    is_short = len(named.job_id or "") <= _SHORTEST_ID and named.job_id not in known_ids
+    if not suffix and ((is_short and not word) or re.search(r"worker|\bpid", stem, re.IGNORECASE)):
+        named = Name(stem)  # Its number is a host's, a rank's or a process's.
     stream = suffix or (word if named.job_id else None)
     letter = stream[1][0].lower() if stream else ""
     return named._replace(stream=letter, is_log=is_log or bool(stream))
