@@ -37,7 +37,8 @@ _FINISHED = re.compile(
     re.IGNORECASE,
 )
 _ERROR = re.compile(
-    r"^(?!.*(?i:warn)).*(?:(?i:\b(?:fatal|(?<!\b0 )fail(?:ed|ure)|abort\w*|panic\w*|cannot|unable to)\b)"
+    r"^(?!.*(?i:warn)).*(?:(?i:\b(?:fatal|(?<!\b0 )fail(?:ed|ure)|abort\w*"
+    r"|panic\w*|cannot|unable to)\b)"
     r"(?!\W{1,3}\d)|\b(?:ERROR|Error)\b(?!\W{1,3}\d+\.\d)"
     r"|(?:\berror|\wError|Exception): (?![\d.]+))"
 )
