@@ -6,7 +6,6 @@ import collections
 import contextlib
 import itertools
 import linecache
-import math
 import os
 import re
 import tokenize  # noqa: F401  (`linecache` would import it late, when no file may be left to open.)
@@ -16,6 +15,7 @@ from typing import Any
 
 import attrs
 
+from ._secrets import cut
 from ._snapshot import MAX_FRAMES, ExceptionSnapshot, chains_of
 from ._worker_records import STOCK_MESSAGE, printed_members, stopped_by_agent
 
@@ -171,7 +171,7 @@ def _worker_record(record: object, chain: int, rank: int | None) -> ExceptionSna
         chain=chain,
         rank=rank,
         exit_code=_exit_code(record),
-        ended=ended if type(ended) in (int, float) and 0 < ended < math.inf else None,
+        ended=ended if type(ended) in (int, float) and 0 < ended < 1 << 64 else None,
         output="" if re.match(STOCK_MESSAGE, text) else text,
     )
 
@@ -192,5 +192,5 @@ def _text(thing: object) -> str:
     except BaseException:  # Whatever a broken `__str__` raises, the decision must still be made.
         return "<exception str() failed>"
     if len(text) > _MAX_TEXT:
-        return f"{text[: _MAX_TEXT // 2]}\n{text[-_MAX_TEXT // 2 :]}"
+        return f"{text[: _MAX_TEXT // 2]}\n{cut(text, len(text) - _MAX_TEXT // 2)}"
     return text

@@ -1,5 +1,6 @@
 """A job that fails as it is told to, and the stories that every orchestrator is put through."""
 
+import asyncio
 import os
 import re
 import signal
@@ -89,9 +90,16 @@ def work(folder, rank=0):
         raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
     if action == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
+    while action == "linger" and not Path(folder, "leave").exists():
+        time.sleep(0.2)
     while action == "wait":
         signal.pause()
     return "done"
+
+
+async def work_async(folder):
+    await asyncio.sleep(0)
+    return work(folder)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What users may rely on. Add to the files in promises/, but never change what is there."""
 
+import ast
 import importlib
 import inspect
 import json
@@ -17,6 +18,7 @@ from failclass import (
     Policy,
     _cli,
     classify,
+    integrations,
     load_policy,
 )
 from failclass._catalog import catalog
@@ -31,11 +33,22 @@ def public_surface():
         module = importlib.import_module(name)
         for public in module.__all__:
             yield from describe(f"{name}.{public}", getattr(module, public))
+    yield from plug_ins()
     commands = _cli._parser()._subparsers._group_actions[0].choices
     for command, parser in commands.items():
         yield from (f"failclass {command} {flag}" for flag in parser._option_string_actions)
     yield from (f"rule {name}" for name in catalog().retired)
     yield from (f"rule {name}" for rule in catalog().rules for name in (rule.id, *rule.aliases))
+
+
+def plug_ins():
+    """Read from the source, since a plug-in cannot be imported without its host."""
+    for path in Path(integrations.__file__).parent.glob("[a-z]*.py"):
+        for node in ast.parse(path.read_text("utf-8")).body:
+            if isinstance(node, (ast.FunctionDef, ast.ClassDef)) and not node.name.startswith("_"):
+                yield (name := f"failclass.integrations.{path.stem}.{node.name}")
+                yield from (f"{name}({item.arg}) {at}" for at, item in enumerate(node.args.args))
+                yield from (f"{name}({item.arg}) keyword" for item in node.args.kwonlyargs)
 
 
 def describe(name, thing):
@@ -127,3 +140,17 @@ def test_released_pickles_still_work():
     policy = Policy(rules=[others["shipped_rule"]], catalog=False)
     assert classify(Failure(log=ECC), policy).rule == "hardware.ecc"
     assert classify(Failure(), unpickled("policy"), unpickled("history")).history.attempts > 1
+
+
+@pytest.mark.parametrize("kind", [Decision, Findings, History, Policy])
+def test_what_was_stored_with_signs_of_chance_opens_whole(kind):
+    stored = json.loads((STORED / "with-chance.json").read_text())[kind.__name__]
+    pickled = unpickled("with-chance")[kind.__name__]
+    assert holds_all(kind.from_dict(stored).to_dict(), stored)
+    assert pickled == kind.from_dict(stored)
+
+
+def test_a_job_that_was_given_its_second_chance_goes_on_with_its_budget():
+    stored = unpickled("with-chance")
+    decision = classify(Failure(log="KeyError: 'a'"), stored["Policy"], stored["History"])
+    assert (decision.history.attempts, decision.failures_left) == (2, 1)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from .file_kinds import Kind, kind_of
 
-_PACKED = (".7z", ".bz2", ".lz4", ".tar", ".tar.gz", ".tgz", ".xz", ".zip", ".zst")
+_TARS = (".tar", ".tar.bz2", ".tar.gz", ".tar.lzma", ".tar.xz", ".tbz2", ".tgz", ".txz")
+_PACKED = (".7z", ".lz4", ".zip", ".zst", *_TARS)
 _CHECKPOINTS = (".bin", ".ckpt", ".distcp", ".npy", ".npz", ".pkl", ".pt", ".pth", ".safetensors")
 _NOT_HIDDEN = ".submitit"  # Hydra keeps submitit's logs there.
 
@@ -82,7 +83,9 @@ def why_unreadable(path: str) -> str | None:
     if not stat.S_ISREG(mode):
         return "not a regular file"  # Opening a pipe would wait for ever.
     if name.endswith(_PACKED):
-        return "an archive; unpack it first (only .gz logs are read as they are)"
+        return (
+            "an archive; unpack it first (only .gz, .xz, .lzma and .bz2 logs are read as they are)"
+        )
     if name.endswith(_CHECKPOINTS):
         return "a checkpoint or data, not a log"
     return None

@@ -92,10 +92,10 @@ _LATE_LEVEL = lazy(
 _SENTENCE = lazy(r"[a-z]{2,} [a-z]{2,} [a-z]{2,}|(?:Error|Exception)\b")
 _LEVEL_CUES = ("debug", "inf", "notice", "warn", "wrn", "err", "critical", "fatal")
 _JAVA_FRAME = lazy(r"at (?:\S+/)?([\w.$]+)\.([\w$<>]+)\((?:\w+\.(?:java|scala):(\d+))\)")
-_RECOVERY_CUES = ("try", "fall", "continuing", "skipp", "ignor", "proceeding", "disabled")
+_RECOVERY_CUES = ("try", "fall", "continuing", "skipp", "ignor", "proceeding", "disabled", "sleep")
 _RECOVERY = lazy(
     r"(?<!not )\b(?:retrying|will retry|retry in |trying again|falling back|fall(?:s|ing)? ?back to"
-    r"|continuing|skipping|ignoring|proceeding|will be (?:disabled|skipped|ignored))"
+    r"|sleeping (?:for )?\d|continuing|skipping|ignoring|proceeding|will be (?:disabled|skipped|ignored))"
 )
 _KNOWN_TYPE = (
     r"(?:[A-Za-z_][\w<>]{0,60}\.){0,9}_?(?:[A-Z]\w{0,60}?(?:Error(?:_\w{1,40})?|Exception)"
@@ -104,6 +104,7 @@ _KNOWN_TYPE = (
 _HEADER = re.compile(
     rf"(?:\^C)*({_KNOWN_TYPE}"
     r"|[a-z][\w.]{0,99}\.(?:(?:errors?|exceptions)\.[A-Z]\w+|[a-z]*error|timeout)(?=: ))(?::|\s*$)"
+    rf"|({_KNOWN_TYPE})\([\"']"  # A logger may print an exception's repr.
 )
 _ANY_HEADER = lazy(r"((?:[A-Za-z_][\w<>]*\.)+[A-Za-z_]\w*|_?[A-Z][a-z]*[A-Z]+[a-z]\w*)(?:: |:?$)")
 _GLUED_HEADER = lazy(rf"(?<![\w.])({_KNOWN_TYPE}): ")
@@ -134,10 +135,11 @@ _MARKERS = (
     ("Exception in callback ", Kind.THREAD),
     *((marker, Kind.UNCAUGHT) for marker in ANNOUNCE_A_DEATH),
 )
-# Lines with none of these words can only matter while a traceback is open.
+# Lines with none of these words can only matter while a traceback is open. NUL is any text.
 CUES = (
     *("error", "exception", "interrupt", "systemexit", "terminate called"),
-    *('file "', ".py in ", ", in ", "\u2502", "cell in", ".java:", ".scala:", "stack trace:"),
+    *('file "', ".py in ", ", in ", "cell in", ".java:", ".scala:", "stack trace:"),
+    "\u2502\0 in ",  # A frame in rich's box. Its tables and trees have the same border.
     *(marker for marker, _ in _MARKERS),
 )
 _DEVICES_AND_COUNTERS = (
@@ -180,9 +182,9 @@ def _syntax(form: bytes) -> Syntax:
         spans.setdefault(group, span := slice(*token.span(group)))
         if group not in ("time", "level"):
             tags.append(span)
-    prefix, rest = text[start:body], text[body:].lstrip()
+    prefix, first = text[start:body], len(text) - len(text[body:].lstrip())
     level = _level_in(prefix) if prefix else ""
-    kind, name = _kind(text, len(text) - len(rest))
+    kind, name = _kind(text, first)
     lowered = text.lower()
     if not level and kind is not Kind.HEADER and (late := _late_level(text, lowered, own)):
         level, own = (late[1] or late[2])[0].upper(), late.end()
@@ -195,11 +197,11 @@ def _syntax(form: bytes) -> Syntax:
         form=form,
         kind=kind,
         own=own,
-        body=len(text) - len(rest),
-        indent=len(text) - len(rest) - body,
+        body=first,
+        indent=first - body,
         name=name,
         tags=tuple(tags),
-        rank=next((spans[group] for group in _RANK_GROUPS if group in spans), None),
+        rank=next(filter(None, map(spans.get, _RANK_GROUPS)), None),
         host=spans.get("word"),
         logged=bool(level) or "time" in spans or "00:00:00" in prefix,
         error=level in ("E", "C", "F"),
@@ -259,7 +261,7 @@ def _kind(text: str, body: int) -> tuple[Kind, slice | None]:
         kind = Kind.REPORT
     else:
         return Kind.TEXT, None
-    return kind, slice(*found.span(1))
+    return kind, slice(*found.span(2 if kind is Kind.HEADER and found[2] else 1))
 
 
 def _names_a_type(text: str) -> bool:
