@@ -23,7 +23,7 @@ def test_each_orchestrator_in_the_table_has_the_version_that_is_tested():
 
 @pytest.mark.parametrize("path", RESTARTERS, ids=lambda path: path.name)
 def test_an_example_applies_the_delay(path):
-    applied = r"decision\.delay|--history[= ]"
+    applied = r"decision\.delay|--(history|fleet)[= ]"
     assert re.search(applied, path.read_text("utf-8"))
 
 

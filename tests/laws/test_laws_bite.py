@@ -7,7 +7,6 @@ import pytest
 
 from failclass import History, Policy, Rule, Scanner, _classify
 from failclass._decide import delays, steps
-from failclass._decide.state import Case
 from failclass._judge import standing
 from failclass._match import matcher, process_scan
 from failclass._match.rulebook import book_of
@@ -167,7 +166,12 @@ def sees_no_output(monkeypatch):
 
 
 def caps_preemptions(monkeypatch):
-    monkeypatch.setattr(Case, "preempted", False)
+    capped = Policy(free_retries={"preemption": 10})
+
+    def decide(real, case, history):
+        return real(case._replace(policy=capped), history)
+
+    wrap(monkeypatch, _classify, "decide", decide)
 
 
 def never_runs_out_of_free_retries(monkeypatch):

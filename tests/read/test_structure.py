@@ -222,3 +222,14 @@ def test_an_exception_that_is_logged_as_its_repr_is_read():
 
 def test_an_error_that_the_job_sleeps_off_was_handled():
     assert decide("Attempt 1 failed: KeyError: 'a'. Sleeping 2s", exit_code=1).category == "unknown"
+
+
+def test_the_carets_that_ray_leaves_do_not_cut_a_worker_from_its_error():
+    header = "ray.exceptions.RayTaskError(NameError): ray::Actor.train() (pid=197, ip=10.0.0.9)"
+    worker = '  File "/job/actor.py", line 31, in train\n    scale\n'
+    worker += "NameError: name 'scale' is not defined\n"
+    carets = "           ^^^^^^^^^^^^\n           ~~~~^^^^\n"
+    caught = f'Traceback (most recent call last):\n  File "cell.py", line 9, in run\n{header}\n'
+    with_carets, without = (decide(caught + text + worker) for text in (carets, ""))
+    assert with_carets.rule == without.rule == "code.undefined-name"
+    assert "code.exception" not in with_carets.explain()

@@ -42,7 +42,7 @@ class Job:
     decision: Decision
 
 
-@attrs.define
+@attrs.define(getstate_setstate=False)
 class State(Stored):
     memory: Memory = attrs.field(metadata={"required": True})
     running: dict[str, Job] = attrs.Factory(dict)

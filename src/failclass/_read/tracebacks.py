@@ -287,7 +287,7 @@ _cached_stack_in = functools.lru_cache(maxsize=256)(_stack_in)  # Ranks print th
 def _in_message(line: Line, draft: Draft, unrelated: bool) -> bool:
     """Take a line after an exception's first. Say whether it may be part of the message."""
     syntax, exception = line.syntax, draft.latest
-    if syntax.kind is Kind.BLANK:
+    if not line.body.strip(" ^~"):  # Ray hides its own frames, but leaves their carets.
         return True
     if syntax.recovers and not exception.later_lines:
         draft.handling = _AFTER_RECOVERY.get(draft.handling, draft.handling)
