@@ -58,6 +58,16 @@ def test_files_named_by_the_shell_are_joined_too(operator):
     assert [row["job"] for row in operator.report(*files)["rows"]] == ["logs/a_120345", "logs/b"]
 
 
+def test_a_copied_wandb_folder_has_one_job_for_each_run(operator, tmp_path):
+    for run in ("run-20260212_164512-lio", "run-20260212_164914-mpe"):
+        names = [f"wandb/{run}/files/output.log", f"wandb/{run}/logs/debug.log"]
+        operator.write(dict.fromkeys(names, traceback(TYPO)))
+        (tmp_path / f"wandb/{run}/logs/debug-core.log").symlink_to("/no/such/cache/core.log")
+    report = operator.report("wandb")
+    assert [row["logs"] for row in report["rows"]] == [1, 1]
+    assert (report["left_out"], report["problems"]) == (0, [])
+
+
 def test_one_run_of_torchrun_is_one_job(operator):
     operator.write({f"run/attempt_{n}/0/stderr.log": traceback(TYPO) for n in range(2)})
     report = operator.report("run")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from .file_kinds import Kind, kind_of
 _TARS = (".tar", ".tar.bz2", ".tar.gz", ".tar.lzma", ".tar.xz", ".tbz2", ".tgz", ".txz")
 _PACKED = (".7z", ".lz4", ".zip", ".zst", *_TARS)
 _CHECKPOINTS = (".bin", ".ckpt", ".distcp", ".npy", ".npz", ".pkl", ".pt", ".pth", ".safetensors")
+_WANDBS_OWN = re.compile(r"\bwandb[/\\](?:.*[/\\])?debug(?:-(?:core|internal|cli\S*))?\.log$")
 _NOT_HIDDEN = ".submitit"  # Hydra keeps submitit's logs there.
 
 
@@ -59,7 +61,7 @@ def log_files(path: str, problems: list[str]) -> list[str]:
     """Give each log at or under `path` once, and add what can't be read to `problems`."""
     known, files = len(problems), []
     for _, file in walk([path], problems):
-        if file != path and is_checkpoint(file):
+        if file != path and is_no_log(file):
             continue
         if fault := why_unreadable(file):
             problems.append(f"{file}: {fault}")
@@ -70,8 +72,9 @@ def log_files(path: str, problems: list[str]) -> list[str]:
     return files
 
 
-def is_checkpoint(path: str) -> bool:
-    return path.lower().endswith(_CHECKPOINTS)
+def is_no_log(path: str) -> bool:
+    """Whether the name is enough to skip a file, even if it is a broken link."""
+    return path.lower().endswith(_CHECKPOINTS) or bool(_WANDBS_OWN.search(path))
 
 
 def why_unreadable(path: str) -> str | None:

@@ -12,7 +12,7 @@ import attrs
 
 from . import manifest, names, sacct
 from .file_kinds import TABLES, Kind, kind_of
-from .folders import is_checkpoint, walk, why_unreadable
+from .folders import is_no_log, walk, why_unreadable
 from .grouping import BY_FOLDER, Bundle, File, by_names, by_pattern, file_at, is_by_product
 from .jobs import Job
 from .tables import DAMAGE, HEAD_LINES, open_text
@@ -110,8 +110,8 @@ class Inputs:
 
     def _is_a_log(self, path: str, given: set[str]) -> bool:
         """Deal with any other file."""
-        fault = None if is_checkpoint(path) else why_unreadable(path)
-        kind = Kind.OTHER if fault or is_checkpoint(path) else kind_of(path)
+        fault = None if is_no_log(path) else why_unreadable(path)
+        kind = Kind.OTHER if fault or is_no_log(path) else kind_of(path)
         if kind in (Kind.MANIFEST, Kind.SACCT) and os.path.realpath(path) in given:
             return False
         if kind is Kind.MANIFEST:
