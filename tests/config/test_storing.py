@@ -8,6 +8,7 @@ import attrs
 import pytest
 
 from failclass import Failure, History, Policy, Rule, classify
+from failclass._cli import fleet_folder
 from failclass._storage import Picklable, Stored
 
 POLICY = Policy(
@@ -40,7 +41,7 @@ def subclasses(kind):
 
 def test_attrs_replaces_no_values_way_to_open():
     kinds = [kind for kind in subclasses(Picklable) if kind.__module__.startswith("failclass")]
-    assert {Policy, Rule, History, Failure} < set(kinds)
+    assert {Policy, Rule, History, Failure, fleet_folder.Snapshot} < set(kinds)
     assert [kind for kind in kinds if kind.__setstate__ is not Picklable.__setstate__] == []
 
 

@@ -233,3 +233,8 @@ def test_the_carets_that_ray_leaves_do_not_cut_a_worker_from_its_error():
     with_carets, without = (decide(caught + text + worker) for text in (carets, ""))
     assert with_carets.rule == without.rule == "code.undefined-name"
     assert "code.exception" not in with_carets.explain()
+
+
+def test_evidence_keeps_the_bracket_of_a_level_that_the_rule_matched():
+    line = "[Error] HOSTFILE is required when PP>1"
+    assert decide(line).evidence.text == line

@@ -42,7 +42,7 @@ _MAX_IDLE = 35 * DAY
 _Value = TypeVar("_Value")
 
 
-@attrs.frozen
+@attrs.frozen(getstate_setstate=False)
 class Snapshot(Stored):
     memory: Memory
     covers: tuple[str, ...]

@@ -39,7 +39,9 @@ class Match(NamedTuple):
         """Where the line's own text begins: after its prefixes, unless the match is in them."""
         line, exception, found = self.line, self.exception, self.found
         start = exception.start if exception and line is exception.lines[0] else line.syntax.body
-        return min(start, found.start()) if found and found.string is line.text else start
+        if not found or found.string is not line.text or found.start() >= start:
+            return start
+        return found.start() - line.text.endswith("[", 0, found.start())  # As in `[Error] ...`.
 
     @property
     def own_text(self) -> str:
