@@ -17,7 +17,7 @@ from failclass.testing import assert_verdict, attempts, check_policy, failures, 
 from failclass.testing._bystander import ENDINGS, FORMS, bystander, strong_words
 from failclass.testing._engine_laws import grounded, order_free, portable, repeatable, total
 from failclass.testing._noise import Noise, symptoms
-from failclass.testing._policy_laws import changed_by_noise
+from failclass.testing._policy_laws import changes_by_noise
 from failclass.testing._regex_samples import texts_matching
 from failclass.testing._samples import described, examples
 
@@ -99,7 +99,8 @@ def test_every_example_of_the_catalog_keeps_its_verdict_amid_noise():
         Noise(collector_prefix="gpu-07: ", rank_prefix="{}: ", encoded=True, killed_peer=True),
         Noise(peers=tuple(symptoms()[::3]), peers_first=True),
     ]
-    changes = [changed_by_noise(f, n, policy) for f in examples(catalog().rules) for n in noises]
+    trials = (changes_by_noise(failure, policy) for failure in examples(catalog().rules))
+    changes = [change(noise) for change in trials for noise in noises]
     assert not list(filter(None, changes))
 
 

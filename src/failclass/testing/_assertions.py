@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
 from collections.abc import Callable, Iterable
 
@@ -20,7 +19,7 @@ from ._bystander import bystander
 from ._engine_laws import grounded, order_free, portable, repeatable, total
 from ._fleet_laws import ending, few_excluded, lone, never_free, storable
 from ._noise import each_noise, noises
-from ._policy_laws import bounded, careful, changed_by_noise, fair, noise_proof, patient
+from ._policy_laws import bounded, careful, changes_by_noise, fair, noise_proof, patient
 from ._samples import own_rules
 from ._search import Trial, counterexample, show
 
@@ -148,7 +147,7 @@ def assert_verdict(
             f"expected {expected}, but {show(failure)} gives\n{decision.explain()}"
         )
     trial = Trial(
-        functools.partial(changed_by_noise, failure, policy=policy),
+        changes_by_noise(failure, policy),
         st.fixed_dictionaries({"noise": noises()}),
         [{"noise": noise} for noise in each_noise()],
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import attrs
 from hypothesis import strategies as st
@@ -57,6 +58,7 @@ _QUICK_DEATH = 10  # Seconds.
 
 def noise_proof(policy: Policy) -> Trial:
     """Noise and peers' symptoms don't change a cause's verdict, nor does printing an exception."""
+    changes_of = functools.lru_cache(1)(changes_by_noise)  # The sweep keeps to one failure a while.
 
     def complaint(
         failure: Failure | None = None,
@@ -64,7 +66,7 @@ def noise_proof(policy: Policy) -> Trial:
         error: BaseException | None = None,
     ) -> str | None:
         if failure and noise:
-            return changed_by_noise(failure, noise, policy)
+            return changes_of(failure, policy)(noise)
         assert error is not None
         live, log = classify(error, policy), printed(error)
         return _changed(live, f"printed as {show(log)}", classify(log, policy))
@@ -83,17 +85,21 @@ def noise_proof(policy: Policy) -> Trial:
     return Trial(complaint, amid_noise | live, sweep)
 
 
-def changed_by_noise(failure: Failure, noise: Noise, policy: Policy) -> str | None:
+def changes_by_noise(failure: Failure, policy: Policy) -> Callable[[Noise], str | None]:
+    """Give a function that says how a noise changes this failure's verdict, if it does."""
     alone = classify(failure, policy)
-    if noise.peers or noise.killed_peer:
-        tier = _tier_of_cause(failure, alone, policy)
+    tier = _tier_of_cause(failure, alone, policy)
+
+    def change(noise: Noise) -> str | None:
         # A kill says as much as a bare exception type does, and one symptom as much as another.
         if tier > Tier.CAUSE:
             noise = attrs.evolve(noise, killed_peer=False)
         if tier > Tier.FALLBACK:
             noise = attrs.evolve(noise, peers=())
-    attempt = noisy(failure, noise)
-    return _changed(alone, f"as {show(attempt)}", classify(attempt, policy))
+        attempt = noisy(failure, noise)
+        return _changed(alone, f"as {show(attempt)}", classify(attempt, policy))
+
+    return change
 
 
 def _tier_of_cause(failure: Failure, decision: Decision, policy: Policy) -> Tier:
