@@ -465,3 +465,10 @@ def test_a_later_call_that_finds_only_a_failed_probe_takes_the_charge_back():
     left = [Failure(), Failure(phase="probe", consecutive=1)]
     polled = classify(left, None, classify(left[0], attempt=1).history, attempt=1)
     assert (polled, polled.history.failures) == (classify(left, attempt=1), 0)
+
+
+@pytest.mark.parametrize("longest", [20, 22, 1800])
+def test_jitter_never_goes_below_the_backoff(longest):
+    policy = Policy(backoff=20, max_backoff=longest)
+    delays = [classify(ConnectionResetError(), policy, attempt=str(n)).delay for n in range(50)]
+    assert 20 <= min(delays) <= max(delays) <= longest

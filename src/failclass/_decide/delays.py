@@ -29,7 +29,8 @@ def wait(case: Case, state: State) -> State:
     usual = max(_backoff(case, state), planned, least, _WAIT_FOR_A_HOST * state.short_of_hosts)
     # Jitter adds to a delay. At the cap it takes away, but never what must be waited.
     high = min(usual * _JITTER, cap)
-    low = max(high / _JITTER, min(least, cap))
+    shortest = case.policy.backoff if case.policy.backoff <= high else 0
+    low = max(high / _JITTER, min(least, cap), shortest)
     delay = round(low + (high - low) * _lot(case, state), 2)
     delay = float(min(delay + 0.01 * (delay < low), cap))
     return after(state, delay)._replace(delay=delay)
