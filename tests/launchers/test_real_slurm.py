@@ -306,7 +306,8 @@ def test_a_line_break_in_a_jobs_name_does_not_hide_a_preemption(cluster, sbatch)
 
 def test_requeue_exit_ends_when_the_history_cannot_be_written(cluster, sbatch, tmp_path):
     job = sbatch(REQUEUE_EXIT, "killed killed killed", "--hold")
-    (tmp_path / f"failclass-{job.id}.json").symlink_to("/proc/nowhere/history.json")
+    # The job makes a file where the history needs a folder. A missing folder may come back.
+    (tmp_path / f"failclass-{job.id}.json").symlink_to(tmp_path / "running-0" / "history.json")
     cluster.run("scontrol", "release", job.id)
     job.wait_for_end()
     assert (runs(job, "State"), job["ExitCode"]) == (["FAILED"], "93:0")
