@@ -46,6 +46,10 @@ class Blame(NamedTuple):
         return self.root.entry.rule.category if self.root else Category.UNKNOWN
 
     @property
+    def retry_after(self) -> float | None:
+        return self.root.finding.retry_after if self.root else None
+
+    @property
     def preempted(self) -> bool:
         """Whether it is a preemption that the job can neither have caused nor made up."""
         root = self.root

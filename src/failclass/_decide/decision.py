@@ -44,9 +44,8 @@ def decide(case: Case, history: History | None, steps: tuple[Step, ...] = STEPS)
 def _probe_again(case: Case, history: History) -> Decision | None:
     """Give the decision to probe again, or None once the probes have failed too often."""
     before, probes = _before(case, history), history.counters.probes
-    if (
-        consecutive := max(case.probes or (), default=None)
-    ) is None:  # Nothing else would ever end them.
+    consecutive = max(case.probes or (), default=None)
+    if consecutive is None:  # Nothing else would ever end them.
         consecutive = probes = probes + 1
     if consecutive >= (threshold := case.policy.probe_threshold):
         return None

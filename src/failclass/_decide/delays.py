@@ -22,7 +22,7 @@ def wait(case: Case, state: State) -> State:
     if state.verdict is Verdict.ABORT or not cap:
         return state
     planned, least = _for_patience(case, state)
-    asked = case.blame.root.finding.retry_after if case.blame.root else None
+    asked = case.blame.retry_after
     if asked:
         state = state.because(f"the service asked for a wait of {duration(asked)}")
     least = max(least, asked or 0)

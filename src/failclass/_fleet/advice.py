@@ -81,7 +81,7 @@ class Advice(NamedTuple):
     def _wait(self, case: Case, state: State) -> State:
         if state.basis is not Basis.OUTAGE or not case.policy.backoff:
             return wait(case, state)
-        asked = case.blame.root.finding.retry_after if case.blame.root else None
+        asked = case.blame.retry_after
         longest = min(max(self.outage_age, _SHORTEST_WAIT), _LONGEST_WAIT) * 1.5
         longest = min(max(longest, 3 * (asked or 0)), case.policy.max_backoff)
         share = lot(self.event.job, self.event.at)

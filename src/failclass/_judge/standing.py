@@ -40,9 +40,8 @@ class Judged(NamedTuple):
 
 def judge(scanned: Scanned, ending: Ending) -> list[Judged]:
     judged = [Judged(hit, *(_alone(hit, scanned, ending) or _FATAL)) for hit in scanned.hits]
-    if not (
-        sure := [j.hit for j in judged if j.standing is Standing.FATAL and j.hit.entry.shipped]
-    ):
+    sure = [j.hit for j in judged if j.standing is Standing.FATAL and j.hit.entry.shipped]
+    if not sure:
         return judged
     # Most ranks' errors stand alone at the end, where no work can follow.
     alone_at_the_end = len(sure) == 1 and not sure[0].after.rows_to_next

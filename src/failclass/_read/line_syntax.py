@@ -158,10 +158,6 @@ _DEVICES_AND_COUNTERS = (
 _ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 
-def form_of(row: bytes) -> bytes:
-    return row.translate(_ZERO)
-
-
 def syntax_of(row: bytes) -> Syntax:
     """Lines that differ only in their digits share their syntax, and so a place in the cache."""
     form = row.translate(_ZERO)
